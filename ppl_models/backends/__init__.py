@@ -1,0 +1,1 @@
+"""Priors and log densities in the terms of torch, Pyro and PyMC."""

@@ -1,0 +1,62 @@
+"""Priors in PyMC.
+
+Each is a standard variable, moved and scaled by `pm.Data`. NUTS then starts and steps alike in any units,
+and one compiled model serves every data set, whatever its default priors.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ppl_models.core.blocks import Block, arguments
+
+
+def inputs(blocks: Sequence[Block]) -> dict[str, np.ndarray]:
+    """The numbers in the priors, by the names of their `pm.Data`."""
+    values = {f"{block.name}_fixed": np.array(list(block.fixed.values()), float) for block in blocks}
+    for block in blocks:
+        values |= {f"{site}_prior": np.array(arguments(priors)) for site, priors in block.sites.items()}
+    return values
+
+
+def sample(block: Block) -> Any:
+    """Declare a block's free entries, and return the whole vector."""
+    numbers, pieces = inputs([block]), []
+    for site, priors in block.sites.items():
+        given = _data(f"{site}_prior", numbers)
+        standard, size = f"{site}_standard", len(priors)
+        match next(iter(priors.values())).family:
+            case "normal":
+                value = given[0] + given[1] * pm.Normal(standard, shape=size)
+            case "lognormal":
+                value = pt.exp(given[0] + given[1] * pm.Normal(standard, shape=size))
+            case "halfnormal":
+                value = given[0] * pm.HalfNormal(standard, shape=size)
+            case _:
+                value = given[1] + given[2] * pm.StudentT(standard, nu=given[0], shape=size)
+        pieces.append(pm.Deterministic(site, value))
+    if block.fixed:
+        pieces.append(_data(f"{block.name}_fixed", numbers))
+    return pieces[0] if len(pieces) == 1 else pt.concatenate(pieces)[block.order]
+
+
+def sample_around(block: Block, mean: Any, sd: Any) -> Any:
+    """Declare a block of `Latent` entries as normal around other variables."""
+    centre, spread = _data(f"{block.name}_prior", inputs([block]))
+    standard = pm.Normal(f"{block.name}_standard", (mean - centre) / spread, sd / spread, shape=len(block.priors))
+    return pm.Deterministic(block.name, centre + spread * standard)
+
+
+def binomial_logp(events: Any, trials: Any, logits: Any) -> Any:
+    """The log likelihood without the binomial coefficients, which would cost more than all the rest.
+
+    It stays on the logits, whereas `pm.Binomial` goes through probabilities, which saturate.
+    """
+    return pt.sum(events * logits - trials * pt.softplus(logits))
+
+
+def _data(name: str, numbers: dict[str, np.ndarray]) -> Any:
+    return pt.specify_shape(pm.Data(name, numbers[name]), numbers[name].shape)

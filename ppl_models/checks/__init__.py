@@ -1,0 +1,1 @@
+"""Diagnostics, agreement and model criticism. Checks return data; views live elsewhere."""

@@ -1,0 +1,109 @@
+"""Summaries of draws, and whether they can be trusted. The numerics are ArviZ's."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import logit
+
+from ppl_models.core.problem import Scale
+
+INTERVAL = (0.025, 0.975)
+STATISTICS = ("mean", "sd", "median", "lower", "upper")
+MAX_R_HAT, MIN_ESS = 1.01, 400
+EVEN_WEIGHTS, USABLE_WEIGHTS, MAX_PARETO_K = 0.9, 0.5, 0.7
+KEYS = ("r_hat", "ess_bulk", "ess_tail", "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
+
+
+def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """A constant or infinite chain gives NaN, which every check here treats as a failure."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        return function(*arguments, **options)
+
+
+def on_scale(values: np.ndarray, scale: Scale) -> np.ndarray:
+    return quietly({"log": np.log, "logit": logit}.get(scale or "", np.asarray), values)
+
+
+def order_statistics(count: int) -> list[int]:
+    """Where the median and the interval's ends stand among sorted draws, any of which may be infinite."""
+    return [round(share * (count - 1)) for share in (0.5, *INTERVAL)]
+
+
+def summarise(values: np.ndarray) -> dict[str, float]:
+    at = order_statistics(values.size)
+    figures = quietly(values.mean), quietly(values.std, ddof=1), *np.partition(values.ravel(), at)[at]
+    return dict(zip(STATISTICS, map(float, figures), strict=True))
+
+
+def mcse(values: np.ndarray, method: str = "mean", prob: float | None = None) -> float:
+    """ArviZ treats a range below 1e-15 as constant, so it is given the values in sds."""
+    sd = quietly(values.std)
+    if not 0 < sd < math.inf:
+        return 0.0 if sd == 0 else math.nan
+    return sd * float(quietly(array_stats.mcse, (values - values.mean()) / sd, method=method, prob=prob))
+
+
+def mixing(values: np.ndarray) -> dict[str, float]:
+    """R-hat and the effective sample sizes of draws (chain, draw)."""
+    if len(values) == 1:
+        values = values[0, : values.size // 2 * 2].reshape(2, -1)
+    if not np.isfinite(values).all() or not np.ptp(values, axis=1).all():  # a chain that never moved
+        return dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), math.nan)
+    values = (values - values.min()) / np.ptp(values)
+    return {
+        "r_hat": float(quietly(array_stats.rhat, values)),
+        "ess_bulk": float(quietly(array_stats.ess, values, method="bulk")),
+        "ess_tail": float(quietly(array_stats.ess, values, method="tail", prob=(0.05, 0.95))),
+    }
+
+
+def worst_mixing(each: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """The worst over the parameters, where NaN is worst of all."""
+    r_hat, bulk, tail = np.array([list(figures.values()) for figures in each]).T
+    return {"r_hat": float(r_hat.max()), "ess_bulk": float(bulk.min()), "ess_tail": float(tail.min())}
+
+
+def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
+    """Pareto-smoothed importance weights that sum to 1, and Pareto k, which is NaN if there is no tail to fit."""
+    log_weights, k = log_ratios - log_ratios.max(), math.nan
+    try:
+        log_weights, k = quietly(array_stats.psislw, -np.maximum(log_weights, -700))  # it takes them negated
+    except ValueError:  # the largest weights are all equal
+        pass
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum(), float(k)
+
+
+def weight_diagnostics(log_ratios: np.ndarray) -> dict[str, float]:
+    if not np.isfinite(log_ratios.max()):
+        return {"pareto_k": math.nan, "weight_ess": 0.0}
+    # Smoothed weights: the raw ESS is ruled by the single largest, and would let trust hang on the seed.
+    weights, k = smoothed_weights(log_ratios)
+    return {"pareto_k": k, "weight_ess": float(1 / (weights**2).sum() / len(weights))}
+
+
+def sampler_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
+    """Why a sampler is not trusted. Every test is written so that NaN fails it."""
+    if math.isnan(diagnostics["r_hat"]):
+        return ["a chain is stuck or not finite"]
+    doubts = [] if diagnostics["r_hat"] <= MAX_R_HAT else [f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}"]
+    for part in ("bulk", "tail"):
+        if not diagnostics[f"ess_{part}"] >= MIN_ESS:
+            doubts.append(f"{part} ESS is {diagnostics[f'ess_{part}']:.0f}, below {MIN_ESS}")
+    if diagnostics["divergences"]:
+        doubts.append(f"{diagnostics['divergences']:,} of its transitions diverged")
+    return doubts
+
+
+def approximation_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
+    """Why a VI fit is not trusted. Nearly constant weights have a meaningless Pareto k, so it is not asked."""
+    doubts = [] if diagnostics["converged"] else ["its optimiser did not converge"]
+    share, k = diagnostics["weight_ess"], diagnostics["pareto_k"]
+    if not (share >= EVEN_WEIGHTS or (share >= USABLE_WEIGHTS and k <= MAX_PARETO_K)):
+        doubts.append(f"its importance weights are uneven (ESS {share:.0%} of the draws, Pareto k {k:.2f})")
+    return doubts

@@ -1,0 +1,1 @@
+"""Priors, tables and the Problem protocol. Nothing here imports a backend."""

@@ -1,0 +1,190 @@
+"""A model's columns, taken from a table and checked."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.core.errors import InputError, listed, unknown
+
+MAX_ROWS = 5_000_000
+MAX_LEVELS = 100
+MAX_MAGNITUDE = 1e100  # squares must stay finite
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-")
+SUCCESS = {"no": "yes", "false": "true", "n": "y", "f": "t", "failure": "success"}
+
+
+def fold(text: object) -> str:
+    """A name or label without the differences of case and spacing that people do not mean."""
+    return " ".join(str(text).split()).casefold()
+
+
+def find(name: object, known: Iterable[Any], what: str) -> Any:
+    """The known name that `name` stands for."""
+    known = list(known)
+    found = [each for each in known if each == name] or [each for each in known if fold(each) == fold(name)]
+    if not found:
+        raise unknown(what, name, known)
+    if len(found) > 1:
+        raise InputError(f"More than one {what} is named {name!r}. Rename all but one.")
+    return found[0]
+
+
+def label(value: object) -> str:
+    """A cell as a category's label, in which 2.0 is the label 2."""
+    whole = isinstance(value, float) and value.is_integer()
+    return " ".join(str(int(value) if whole else value).split())  # type: ignore[call-overload]
+
+
+def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A column's numbers, NaN where there is none, and which of its cells hold words instead."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return column.to_numpy().astype(float), np.zeros(len(column), bool)
+    codes, cells = pd.factorize(column.astype(object))  # a blank has code -1, which picks the "" below
+    text = pd.Series([*map(str, cells), ""]).str.strip().str.replace("−", "-")
+    numeric = text.str.fullmatch(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf)", case=False)
+    numbers = text.where(numeric, "nan").to_numpy(object).astype(float)
+    words = ~(numeric | text.str.lower().isin(MISSING)).to_numpy(bool)
+    return numbers[codes], words[codes]
+
+
+class Columns:
+    """The used columns of a table, without its incomplete rows."""
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        numeric: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        either: Sequence[str] = (),
+        drop_incomplete: bool = False,
+    ) -> None:
+        if not 0 < len(frame) <= MAX_ROWS:
+            raise InputError(f"The table has {len(frame):,} rows; it needs from 1 to {MAX_ROWS:,}.")
+        self.index = frame.index
+        self.values: dict[str, np.ndarray] = {}
+        self.orders: dict[str, list[str]] = {}
+        header, used = frame.columns.tolist(), set()
+        for name in (*numeric, *categorical, *either):
+            heading = find(name, header, "column")
+            if heading in used:
+                raise InputError(f"Column {name!r} is used twice in the model.")
+            used.add(heading)
+            self.values[name] = self._read(name, frame[heading], name in numeric, name in categorical)
+        self.dropped = self._leave_out_incomplete(drop_incomplete)
+        for name, values in self.values.items():
+            if self.is_numeric(name):
+                self.require(name, np.abs(values) < MAX_MAGNITUDE, f"a finite number below {MAX_MAGNITUDE}")
+
+    def _read(self, name: str, column: pd.Series, numeric: bool, categorical: bool) -> np.ndarray:
+        if column.dtype.kind in "mMc":
+            raise InputError(f"Column {name!r} holds {column.dtype} values. Turn them into plain numbers.")
+        if isinstance(column.dtype, pd.CategoricalDtype) and not numeric:
+            self.orders[name], categorical = [fold(label(each)) for each in column.cat.categories], True
+        if not categorical:
+            numbers, words = as_numbers(column)
+            if not words.any():
+                return numbers
+            if numeric or not np.isnan(numbers).all():
+                row = int(words.argmax())
+                hint = "" if numeric else " If the column is a category, list it under `categorical`."
+                raise InputError(
+                    f"Column {name!r}, {self.where([row])}: {str(column.iloc[row])!r} is not a number.{hint}"
+                )
+        codes, cells = pd.factorize(column.astype(object))
+        labels = [label(cell) for cell in cells]
+        spelling: dict[str, str] = {}
+        for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):  # the commonest one wins
+            spelling.setdefault(fold(labels[code]), labels[code])
+        return np.array([spelling[fold(each)] or None for each in labels] + [None], object)[codes]
+
+    def _leave_out_incomplete(self, allowed: bool) -> int:
+        blank = {name: pd.isna(values) for name, values in self.values.items()}
+        incomplete = np.logical_or.reduce(list(blank.values()))
+        if not incomplete.any():
+            return 0
+        name = max(blank, key=lambda each: blank[each].sum())
+        if incomplete.all():
+            raise InputError(f"No row is complete: column {name!r} is blank in {blank[name].sum():,} of them.")
+        if not allowed:
+            raise InputError(
+                f"Column {name!r} has no value in {self.where(np.flatnonzero(blank[name]))}. Fill it in, or "
+                "leave incomplete rows out with `drop_incomplete` (--drop-incomplete)."
+            )
+        self.index = self.index[~incomplete]
+        self.values = {name: values[~incomplete] for name, values in self.values.items()}
+        return int(incomplete.sum())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.values[name]
+
+    def is_numeric(self, name: str) -> bool:
+        return self.values[name].dtype != object
+
+    def where(self, rows: Any) -> str:
+        """Rows as the user knows them: by line in a file, by index in a frame."""
+        word = "line" if self.index.name == "line" else "row"
+        return f"{word}{'s' * (len(rows) > 1)} {listed(self.index[rows])}"
+
+    def require(self, name: str, holds: np.ndarray, need: str) -> None:
+        """Refuse the first row in which something does not hold."""
+        if not holds.all():
+            row = int(holds.argmin())
+            raise InputError(f"Column {name!r}, {self.where([row])}: {label(self[name][row])} is not {need}.")
+
+    def counts(self, name: str, least: int) -> np.ndarray:
+        self.require(name, (self[name] >= least) & (self[name] % 1 == 0), f"a whole number of {least} or more")
+        return self[name]
+
+    def levels(self, name: str) -> list[str]:
+        """A category's labels in their natural order."""
+        levels = pd.unique(self[name]).tolist()
+        if len(levels) > MAX_LEVELS or len(levels) == len(self.index) > 12:
+            raise InputError(
+                f"Column {name!r} has {len(levels):,} different labels in {len(self.index):,} rows, such as "
+                f"{levels[0]!r}. It looks like an identifier: a category has at most {MAX_LEVELS} levels, "
+                "which repeat. Leave it out of the model."
+            )
+        if name in self.orders:
+            return sorted(levels, key=lambda level: self.orders[name].index(fold(level)))
+        numbers, _ = as_numbers(pd.Series(levels))
+        return [levels[at] for at in np.lexsort(([fold(level) for level in levels], numbers))]
+
+    def events(self, name: str, trials: str | None, success: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """The events and the trials of each row."""
+        values = self[name]
+        if trials is not None:
+            self.require(name, self.counts(name, 0) <= self.counts(trials, 1), f"within its {trials!r}")
+            return values, self[trials]
+        if self.is_numeric(name) and success is None:
+            self.require(
+                name,
+                (values == 0) | (values == 1),
+                "0 or 1. For other codes name the `success` label (--success); for counts name `trials`",
+            )
+            return values, np.ones(len(values))
+        codes, cells = pd.factorize(values)
+        labels = [fold(label(cell)) for cell in cells]
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[:2]
+        two = " and ".join(repr(label(cells[code])) for code in commonest)
+        self.require(name, np.isin(codes, commonest), f"one of the outcome's two labels, {two}")
+        if success is None:
+            success = next((yes for no, yes in SUCCESS.items() if set(labels) <= {no, yes}), None)
+            if success is None:
+                raise InputError(f"Column {name!r} holds {two}. Name the `success` label (--success).")
+        elif SUCCESS.get(labels[0]) != fold(success) or len(labels) > 1:
+            find(success, labels, f"success label of column {name!r}:")
+        return np.array([each == fold(success) for each in labels], float)[codes], np.ones(len(values))
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A table as a DataFrame."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, dict):
+        try:
+            return pd.DataFrame(data)
+        except ValueError as error:
+            raise InputError(f"The data are not a table: {error}.") from None
+    raise InputError(f"The data must be a DataFrame, not {type(data).__name__}. `read_table` reads a file.")

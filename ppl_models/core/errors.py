@@ -1,0 +1,37 @@
+"""What the package raises and warns."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+import numpy as np
+
+
+class InputError(ValueError):
+    """The data or the settings cannot be used. The message names the cause."""
+
+
+class UntrustedFitWarning(UserWarning):
+    """A fit failed its diagnostics."""
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a name that is not among the known ones, with the nearest as a suggestion."""
+    names = [str(each) for each in known]
+    folded = {each.casefold(): each for each in names}
+    nearest = get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Known: {listed(map(repr, names), 15) or 'none'}.")
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Items joined by commas, cut short when there are many."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    """An integer argument, checked against its limits."""
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer) or not least <= value <= most or value % 1:
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
+    return int(value)

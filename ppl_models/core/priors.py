@@ -1,0 +1,198 @@
+"""Priors, in the data's own units, and their text form."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Real
+from statistics import NormalDist
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ppl_models.core.errors import InputError, unknown
+
+Z95 = NormalDist().inv_cdf(0.975)
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
+
+@dataclass(frozen=True, repr=False)
+class Prior:
+    """A parameter is `centre + spread * z` for a standard `z`, or the exponential of that if positive.
+
+    A field holds one number, or one for each data set of a batch.
+    """
+
+    family: ClassVar[str]
+    positive: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = 0 if name in ("sd", "log_sd", "scale", "df") else -math.inf
+            numeric = isinstance(value, Real | np.ndarray)
+            if not numeric or not np.all((value > least) & (value < math.inf)):
+                need = "a positive number" if least == 0 else "a finite number"
+                raise InputError(f"The {name} of a {self.family} prior must be {need}, not {value!r}.")
+
+    @property
+    def centre_and_spread(self) -> tuple[Any, Any]:
+        """The last two fields, for a location-scale family."""
+        *_, centre, spread = vars(self).values()
+        return centre, spread
+
+    def distribution(self) -> Any:
+        """The prior as a SciPy distribution."""
+        from scipy import stats
+
+        return stats.norm(*self.centre_and_spread)
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.family}({', '.join(format(float(value), spec) for value in vars(self).values())})"
+
+    def __repr__(self) -> str:
+        return format(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Normal(Prior):
+    """A normal prior."""
+
+    family = "normal"
+    mean: Any
+    sd: Any
+
+
+@dataclass(frozen=True, repr=False)
+class LogNormal(Prior):
+    """A prior under which the log of the parameter is normal."""
+
+    family, positive = "lognormal", True
+    log_mean: Any
+    log_sd: Any
+
+    def distribution(self) -> Any:
+        from scipy import stats
+
+        return stats.lognorm(self.log_sd, scale=np.exp(self.log_mean))
+
+
+@dataclass(frozen=True, repr=False)
+class HalfNormal(Prior):
+    """The positive half of normal(0, scale)."""
+
+    family, positive = "halfnormal", True
+    scale: Any
+
+    @property
+    def centre_and_spread(self) -> tuple[Any, Any]:
+        return np.log(self.scale), 1.0
+
+    def distribution(self) -> Any:
+        from scipy import stats
+
+        return stats.halfnorm(scale=self.scale)
+
+
+@dataclass(frozen=True, repr=False)
+class StudentT(Prior):
+    """A Student-t prior: heavier tails than the normal."""
+
+    family = "student_t"
+    df: Any
+    location: Any
+    scale: Any
+
+    def distribution(self) -> Any:
+        from scipy import stats
+
+        return stats.t(self.df, self.location, self.scale)
+
+
+@dataclass(frozen=True, repr=False)
+class Latent(Prior):
+    """Marks a parameter whose prior depends on others, so that the declarations state it themselves.
+
+    The fields only tell the engines roughly where it lies.
+    """
+
+    family = "latent"
+    location: Any
+    scale: Any
+
+
+@dataclass(frozen=True)
+class Range:
+    """What an expert says: the parameter is 95% sure to lie in this range, and perhaps its median.
+
+    It becomes a lognormal prior on a positive parameter and a normal prior on any other.
+    """
+
+    lower: float
+    upper: float
+    median: float | None = None
+
+    def __post_init__(self) -> None:
+        ends = [self.lower, self.upper] if self.median is None else [self.lower, self.median, self.upper]
+        if not (np.isfinite(ends).all() and (np.diff(ends) > 0).all()):
+            raise InputError(f"{self} needs finite numbers with lower < median < upper.")
+
+    def __str__(self) -> str:
+        median = "" if self.median is None else f", median={self.median}"
+        return f"range({self.lower}, {self.upper}{median})"
+
+    def prior(self, positive: bool) -> Prior:
+        """The prior with this median that puts 95% of its mass in the range."""
+        from scipy.optimize import brentq
+
+        if positive and self.lower <= 0:
+            raise InputError(f"{self} must lie above zero, since the parameter is positive.")
+        forth, back, family = (math.log, math.exp, LogNormal) if positive else (float, float, Normal)
+        lower, upper = forth(self.lower), forth(self.upper)
+        middle, half = (lower + upper) / 2, (upper - lower) / 2
+        if self.median is None:
+            return family(middle, half / Z95)
+        offset = (forth(self.median) - middle) / half
+        if abs(offset) > 1 / 3:
+            raise InputError(
+                f"No {family.family} prior is close to {self}: that range has its middle at "
+                f"{back(middle):.3g}. Move the median or an end, or leave the median out."
+            )
+        cdf = NormalDist().cdf
+        sd = brentq(lambda sd: cdf((1 - offset) / sd) - cdf((-1 - offset) / sd) - 0.95, 0.1, 1)
+        return family(forth(self.median), sd * half)
+
+
+Stated = Prior | Range | float
+FAMILIES: dict[str, Any] = {
+    **{family.family: family for family in (Normal, LogNormal, HalfNormal, StudentT)},
+    "range": Range,
+}
+
+
+def parse_number(text: str) -> float:
+    """A number, or `log(number)`."""
+    text = text.strip().replace("−", "-")
+    logged = re.fullmatch(rf"log\s*\(\s*({NUMBER})\s*\)", text)
+    if logged and float(logged[1]) > 0:
+        return math.log(float(logged[1]))
+    if re.fullmatch(NUMBER, text) and math.isfinite(float(text)):
+        return float(text)
+    raise InputError(f"{text!r} is neither a number nor the log of a positive one.")
+
+
+def parse_prior(given: object) -> Stated:
+    """A prior from its text, such as `normal(0, 2.5)`. A bare number fixes the parameter."""
+    if isinstance(given, Prior | Range):
+        return given
+    call = re.fullmatch(r"\s*([\w-]+)\s*\((.*)\)\s*", str(given))
+    if not call or call[1] == "log":
+        return parse_number(str(given))
+    if call[1].lower() not in FAMILIES:
+        raise unknown("prior family", call[1], FAMILIES)
+    family = FAMILIES[call[1].lower()]
+    arguments = [argument.rpartition("=") for argument in call[2].split(",")]
+    plain = [parse_number(value) for name, _, value in arguments if not name]
+    named = {name.strip(): parse_number(value) for name, _, value in arguments if name}
+    try:
+        return family(*plain, **named)
+    except TypeError:
+        raise InputError(f"{given!r} should be {call[1]}({', '.join(family.__match_args__)}).") from None

@@ -1,0 +1,71 @@
+"""The engines by name. Each module is imported when it is first used."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_models.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from ppl_models.core.draws import Draws
+    from ppl_models.core.problem import Problem
+
+# Takes about this many draws of each data set. A second call gives a new, complete set.
+Source = Callable[[int], "Draws"]
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    backend: str
+    module: str
+    sampler: bool
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def start(self, problem: Problem, seed: Any, **options: Any) -> Source:
+        """Do what is needed only once, such as compiling or optimising."""
+        if self.backend not in problem.backends:
+            raise InputError(f"{self.name} needs a declaration of the model that was not given.")
+        start = import_module(f"ppl_models.engines.{self.module}").start
+        known = list(inspect.signature(start).parameters)[2:]
+        for option in options:
+            if option not in known:
+                raise unknown(f"option of {self.name}:", option, known)
+        random = np.random.default_rng([*np.ravel(seed), *self.name.encode()])
+        return start(problem, random, **(self.settings | options))
+
+
+ENGINES = {
+    engine.name: engine
+    for engine in (
+        Engine("torch-metropolis", "torch", "torch_metropolis", sampler=True),
+        Engine("pymc-nuts", "pymc", "pymc_nuts", sampler=True),
+        Engine("torch-vi", "torch", "torch_vi", sampler=False),
+        Engine("pyro-svi", "pyro", "pyro_svi", sampler=False),
+        Engine("torch-vi:mean-field", "torch", "torch_vi", sampler=False, settings={"mean_field": True}),
+        Engine("pyro-svi:mean-field", "pyro", "pyro_svi", sampler=False, settings={"mean_field": True}),
+        Engine("torch-metropolis:random-walk", "torch", "torch_metropolis", sampler=True, settings={"jumps": 0}),
+    )
+}
+DEFAULT_ENGINES = tuple(ENGINES)[:6]
+YARDSTICKS = ("torch-metropolis", "pymc-nuts")
+
+
+def engine_named(name: str) -> Engine:
+    if name not in ENGINES:
+        raise unknown("engine", name, ENGINES)
+    return ENGINES[name]
+
+
+def engines_named(names: str | Any) -> list[str]:
+    """A list of engines, or their names joined by commas, checked and without repeats."""
+    names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    if not names:
+        raise InputError("Name at least one engine.")
+    return list(dict.fromkeys(engine_named(name).name for name in names))

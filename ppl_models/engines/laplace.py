@@ -1,0 +1,71 @@
+"""Modes of the posterior and its curvature there, by Newton's method."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ppl_models.backends.target import Target
+from ppl_models.engines.noise import Noise
+
+STEP_LENGTHS = (0.0, 0.004, 0.03, 0.125, 0.3, 0.6, 1.0, 1.6)
+PROBE = 1e-4  # in posterior sds, for differences of the gradient
+TRIES_PER_START = 16
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """A Gaussian at each mode found: the mode plus `root` times standard normal noise."""
+
+    mode: Tensor  # (dataset, start, dimension, 1)
+    root: Tensor  # (dataset, start, dimension, dimension)
+    log_mass: Tensor  # (dataset, start)
+
+    def best(self) -> tuple[Tensor, Tensor]:
+        """The mode and root of the Gaussian that holds the most posterior mass."""
+        datasets, start = torch.arange(len(self.mode)), self.log_mass.argmax(1)
+        return self.mode[datasets, start], self.root[datasets, start]
+
+
+def find_modes(target: Target, starts: int, noise: Noise, iterations: int = 60) -> Laplace:
+    """Climb from several scattered starts at once."""
+    datasets, dimension = target.datasets, target.dimension
+
+    def side_by_side(points: Tensor) -> Tensor:  # (dataset, start, dimension, n) to columns
+        return points.transpose(1, 2).flatten(2)
+
+    def highest(points: Tensor) -> tuple[Tensor, Tensor]:
+        height, best = target.log_density(side_by_side(points)).view(datasets, starts, -1).max(-1)
+        return points.take_along_dim(best[..., None, None], dim=-1), height
+
+    tries = noise.normal(datasets, starts, dimension, TRIES_PER_START)
+    tries[:, 0, :, 0] = 0  # the centre of the prior
+    point, height = highest(tries)
+    lengths = point.new_tensor(STEP_LENGTHS)
+    root = torch.eye(dimension).to(point).expand(datasets, starts, -1, -1)
+
+    for _ in range(iterations):
+        # Derivatives are taken along the columns of `root`, so the Hessian stays well conditioned.
+        probes = torch.cat([point, point + PROBE * root], dim=-1)
+        gradients = target.with_gradient(side_by_side(probes))[1].nan_to_num_(0, 0, 0)
+        gradients = gradients.view(datasets, dimension, starts, -1).transpose(1, 2)
+        gradient = gradients[..., :1]
+        curvature = root.mT @ (gradient - gradients[..., 1:]) / PROBE
+        strengths, axes = torch.linalg.eigh((curvature + curvature.mT) / 2)
+        axes = root @ axes
+        # The absolute value leads away from saddles, and the floor keeps flat directions near the prior's width.
+        root = axes / torch.maximum(strengths.abs(), 0.1 * axes.square().sum(-2)).sqrt()[..., None, :]
+        before = height
+        point, height = highest(point + root @ (root.mT @ gradient) * lengths)
+        if (height - before > 0.05).double().mean() <= 0.02:  # in a batch, do not wait for a few stragglers
+            break
+    return Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
+
+
+def gaussian_root(root: Tensor, mean_field: bool) -> Tensor:
+    """The Cholesky factor of `root @ root.mT`, or the diagonal one of the nearest mean-field Gaussian."""
+    if mean_field:
+        return torch.diag_embed(1 / torch.linalg.inv_ex(root).inverse.norm(dim=-2))
+    # QR does not square the condition number. It runs on the CPU, since a GPU factorises a batch one by one.
+    upper = torch.linalg.qr(root.mT.cpu(), mode="r").R.to(root)
+    return upper.mT * upper.diagonal(dim1=-2, dim2=-1).sign()[..., None, :]

@@ -1,0 +1,75 @@
+"""A mixture of Student-t distributions, to propose points that look like the posterior's.
+
+Several components can follow a curved ridge or cover two modes, and their heavy tails keep a chain from
+sticking far out (Cappé et al. 2008, Adaptive importance sampling in general mixture classes).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ppl_models.engines.noise import Noise
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weight: Tensor  # (dataset, component, 1)
+    centre: Tensor  # (dataset, component, dimension, 1)
+    root: Tensor  # (dataset, component, dimension, dimension)
+    df: int  # even
+
+    def sample(self, count: int, noise: Noise) -> Tensor:
+        """Points of shape (dataset, dimension, count)."""
+        datasets, components, dimension, _ = self.root.shape
+        chi_square = -2 * noise.uniform(datasets, self.df // 2, count).prod(1, keepdim=True).log()
+        standard = noise.normal(datasets, dimension, count) * (self.df / chi_square.clamp(min=1e-9)).sqrt()
+        if components == 1:
+            return torch.baddbmm(self.centre[:, 0], self.root[:, 0], standard)
+        bounds = self.weight[:, :-1, 0].cumsum(1)
+        chosen = torch.searchsorted(bounds, noise.uniform(datasets, count))
+        in_each = torch.baddbmm(self.centre.flatten(1, 2), self.root.flatten(1, 2), standard)
+        chosen = chosen[:, None, None].expand(-1, 1, dimension, -1)
+        return in_each.view(datasets, components, dimension, count).gather(1, chosen)[:, 0]
+
+    def log_density(self, points: Tensor) -> Tensor:
+        return self._log_joint(points)[0].logsumexp(1)
+
+    def refit(self, points: Tensor) -> "Mixture":
+        """A few steps of the EM algorithm towards these points."""
+        mixture, dimension = self, points.shape[1]
+        points = points[..., :: points.shape[-1] // (600 * dimension) | 1].contiguous()  # odd, to meet every chain
+        # Each component is anchored by imaginary points where it stood, so that none collapses.
+        anchor = 4.0 + dimension**2 / 2
+        for _ in range(1 if self.weight.shape[1] == 1 else 2):
+            log_joint, stretch = mixture._log_joint(points)
+            share = log_joint.softmax(1)
+            pull = (share * (1 + dimension / self.df) / stretch)[:, :, None]  # far points pull less
+            offsets = points[:, None] - mixture.centre
+            pulled, total = offsets * pull, pull.sum(-1, keepdim=True) + anchor
+            shift = pulled.sum(-1, keepdim=True) / total
+            scatter = (pulled @ offsets.mT + anchor * mixture.root @ mixture.root.mT) / total - shift @ shift.mT
+            root, failed = torch.linalg.cholesky_ex(scatter)
+            root = torch.where(failed[..., None, None] > 0, mixture.root, root)
+            weight = share.mean(-1, keepdim=True) + 0.01
+            mixture = Mixture(weight / weight.sum(1, keepdim=True), mixture.centre + shift, root, self.df)
+        return mixture
+
+    @cached_property
+    def _whitening(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The map to each component's standard coordinates, and the log of its weighted peak."""
+        dimension = self.root.shape[-1]
+        inverse = torch.linalg.inv_ex(self.root * math.sqrt(self.df)).inverse
+        peak = math.lgamma((self.df + dimension) / 2) - math.lgamma(self.df / 2) - dimension / 2 * math.log(math.pi)
+        log_peak = peak + self.weight.log() + torch.linalg.slogdet(inverse).logabsdet[..., None]
+        return -(inverse @ self.centre).flatten(1, 2), inverse.flatten(1, 2), log_peak
+
+    def _log_joint(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """log(weight × density) for each component, and 1 + the squared distance from it over df."""
+        shift, matrix, log_peak = self._whitening
+        datasets, dimension, count = points.shape
+        standard = torch.baddbmm(shift, matrix, points)
+        stretch = standard.mul_(standard).view(datasets, -1, dimension, count).sum(2).add_(1)
+        return torch.add(log_peak, stretch.log(), alpha=-(self.df + dimension) / 2), stretch

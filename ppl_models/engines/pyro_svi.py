@@ -1,0 +1,97 @@
+"""Pyro's SVI with an autoguide, set up so that it converges without tuning.
+
+Adam takes steps of one size in every direction, so the model is first centred at its mode and scaled by its
+curvature. The answer is the average of the later steps, never the last one.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.infer import SVI, Trace_ELBO
+from pyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal, init_to_mean
+from torch import Tensor
+
+from ppl_models.backends.pyro_target import PyroDensity, private_pyro
+from ppl_models.backends.target import Target
+from ppl_models.core.draws import Draws
+from ppl_models.core.errors import whole_number
+from ppl_models.core.problem import Problem
+from ppl_models.engines import Source
+from ppl_models.engines.gaussian import Gaussian
+from ppl_models.engines.laplace import find_modes, gaussian_root
+from ppl_models.engines.noise import Noise
+
+FIRST_RATE, LAST_RATE, DECAY_STEPS = 0.1, 0.01, 200
+CHECK_EVERY, FEWEST_STEPS = 100, 300
+SETTLED = 0.02  # how far two successive averages may typically lie apart, in sds
+
+
+def optimise(target: Target, mean_field: bool, steps: int, noise: Noise) -> tuple[Gaussian, bool, list[float]]:
+    with torch.no_grad():
+        mode, axes = find_modes(target, 1 if target.unimodal else 4, noise).best()
+    scale = gaussian_root(axes, mean_field)
+
+    def standardised_model() -> None:
+        flat = dist.Normal(torch.zeros(target.dimension), 1.0).to_event(1).mask(False)
+        standard = pyro.sample("standard", flat)
+        points = mode + scale @ standard.reshape(-1, target.dimension).T
+        pyro.factor("posterior", target.density(points).reshape(standard.shape[:-1]))
+
+    class MeanField(AutoDiagonalNormal):
+        """The same family, but its mean steps along the posterior's axes, or Adam would crawl up a ridge."""
+
+        def get_posterior(self) -> dist.Distribution:  # type: ignore[override]
+            return dist.Normal(axes[0] @ self.loc / scale[0].diagonal(), self.scale).to_event(1)
+
+    family = MeanField if mean_field else AutoMultivariateNormal
+    guide = family(standardised_model, init_loc_fn=init_to_mean, init_scale=1.0)
+    particles = int(np.clip(2**14 // target.terms, 64, 256) if target.terms < 2**17 else 16)
+    loss = Trace_ELBO(num_particles=particles, vectorize_particles=True, max_plate_nesting=0)
+    rate = FIRST_RATE / max(1, target.dimension / 5) ** 0.5
+    scheduler = pyro.optim.LambdaLR(  # type: ignore[attr-defined]
+        {
+            "optimizer": torch.optim.Adam,
+            "optim_args": {"lr": rate, "betas": (0.9, 0.99)},
+            "lr_lambda": lambda step: (LAST_RATE / FIRST_RATE) ** min(step / DECAY_STEPS, 1),
+        }
+    )
+    svi = SVI(standardised_model, guide, scheduler, loss)
+
+    log_volume = float(scale[0].diagonal().log().sum())
+    trace, visited, settled = [], [], False
+    while len(trace) < steps and not settled:
+        trace.append(log_volume - svi.step())
+        scheduler.step()
+        visited.append(_mean_and_root(guide.get_posterior()))
+        if len(trace) % CHECK_EVERY == 0 and len(trace) >= FEWEST_STEPS:
+            settled = _has_settled(torch.stack(visited[len(visited) // 3 :]))
+    mean, root = torch.stack(visited[len(visited) // 3 :]).mean(0).tensor_split([1], dim=1)
+    return Gaussian(mode + scale @ mean, scale @ root), settled, trace
+
+
+@torch.no_grad()
+def _mean_and_root(q: Any) -> Tensor:
+    return torch.column_stack([q.mean, q.scale_tril if hasattr(q, "scale_tril") else q.stddev.diag()])
+
+
+def _has_settled(visited: Tensor) -> bool:
+    earlier, later = (half.mean(0) for half in visited.chunk(2))
+    gaps = (earlier - later)[later != 0].abs() / later[:, 1:].norm(dim=1, keepdim=True).expand_as(later)[later != 0]
+    return bool(gaps.square().mean().sqrt() < SETTLED and gaps.max() < 4 * SETTLED)
+
+
+def start(problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
+    steps = whole_number("steps", steps, 1, 10**7)
+    target, noise = PyroDensity(problem.pyro_model()).target(problem), Noise(random, torch.device("cpu"))
+    with private_pyro(int(random.integers(2**63))), torch.enable_grad():
+        q, settled, trace = optimise(target, mean_field, steps, noise)
+
+    def draw(count: int) -> Draws:
+        drawn = q.draw(target, count, noise, torch.tensor([settled]), trace)
+        return replace(drawn, settings={"steps": len(trace)})
+
+    return draw

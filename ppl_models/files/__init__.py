@@ -1,0 +1,1 @@
+"""Reading tables, analysis files and draws; writing results."""

@@ -1,0 +1,168 @@
+"""Fitting one data set: an engine runs until its answer is trusted and precise."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import time
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
+from ppl_models.core.problem import Model, Problem
+from ppl_models.core.tolerances import Tolerances
+from ppl_models.decision import Decision, as_decision
+from ppl_models.engines import ENGINES, YARDSTICKS, engine_named
+
+if TYPE_CHECKING:
+    from ppl_models.results.fit import Fit
+
+Progress = Callable[[str], None]
+
+ENOUGH_ESS = 40_000  # more draws are not sought beyond this
+PRECISION = 5  # Monte Carlo errors of a parameter that must fit into each tolerance
+FIRST_DRAWS = {"torch": 32_768, "pymc": 8_000}
+MOST_DRAWS, MOST_VALUES = 2**19, 2**25
+LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with fewer
+
+
+def prepare(model: Model, data: Any, candidates: Any, decision: Any) -> tuple[Problem, Decision | None]:
+    """Refuse all that is wrong with the input before any engine runs."""
+    if not hasattr(model, "bind"):
+        raise InputError(f"The model must be a Logistic, an Emax or a Custom, not {type(model).__name__}.")
+    rule = as_decision(decision, has_candidates=candidates is not None and len(candidates) > 0)
+    wanted = [condition.quantity for condition in rule.conditions()] if rule else []
+    problem = model.bind(data, candidates, wanted).validate()
+    if rule:
+        rule.quantities(problem)
+    return problem, rule
+
+
+def choose_seed(seed: int | None) -> int:
+    return secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, 0, 2**63 - 1)
+
+
+class Run:
+    """An engine at work on a problem. `fit` is its latest answer."""
+
+    def __init__(
+        self,
+        engine: str,
+        problem: Problem,
+        rule: Decision | None,
+        seed: int,
+        progress: Progress | None = None,
+        draws: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.engine, self.problem, self.rule, self.seed = ENGINES[engine], problem, rule, seed
+        self.options = options | ({"draws": draws} if draws else {})
+        self.progress = progress or (lambda message: None)
+        self.budget = min(MOST_DRAWS, max(MOST_VALUES // len(problem.scales), 2 * ENOUGH_ESS))
+        self.seconds = 0.0
+        self.source = self._timed("starting", lambda: self.engine.start(problem, seed, **options))
+        first = FIRST_DRAWS.get(self.engine.backend, 0) // (4 if problem.size > LARGE_DATA else 1)
+        self.fit = self._draw(draws or (first if self.engine.sampler else ENOUGH_ESS))
+
+    def _timed(self, doing: str, work: Callable[[], Any]) -> Any:
+        from ppl_models.backends.target import one_thread
+
+        self.progress(f"{self.engine.name}: {doing}")
+        began = time.perf_counter()
+        with one_thread():
+            result = work()
+        self.seconds += time.perf_counter() - began
+        return result
+
+    def _draw(self, count: int) -> Fit:
+        from ppl_models.backends.target import one_thread
+        from ppl_models.results.fit import Fit, Origin
+
+        def refit(problem: Problem) -> Fit:
+            return first_trusted(problem, self.rule, self.seed, self.progress)
+
+        raw = self._timed(f"taking {count:,} draws", lambda: self.source(count))
+        with one_thread():
+            origin = Origin(self.problem, raw, self.rule, self.seed, self.options, refit)
+            return Fit.of(self.engine.name, origin, self.seconds)
+
+    def grow(self, factor: float) -> bool:
+        """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""
+        factor = min(max(factor, 2), 8)
+        if self.fit.trusted or not self.fit.sampler:
+            if self.fit.ess >= 0.9 * ENOUGH_ESS:
+                return False
+            factor = min(factor, 1.1 * ENOUGH_ESS / self.fit.ess)
+        count = min(math.ceil(factor * self.fit.size), self.budget)
+        if count < 1.15 * self.fit.size:
+            return False
+        self.fit = self._draw(count)
+        return True
+
+    def settle(self, tolerances: Tolerances | None = None) -> Fit:
+        """Grow until the fit is trusted, its parameters are precise and no call is too close, within budget."""
+        allowed, attempts = (tolerances or Tolerances()).of_gaps() / PRECISION, 0
+        while self.fit.sampler:
+            if self.fit.trusted:
+                errors = [self.fit.estimate(name) for name in self.problem.parameters]
+                shortfall = max((each.relative_errors / allowed).max() for each in errors if each and each.sd) ** 2
+                too_close = any(call.too_close for call in self.fit.calls.values())
+                growth = math.inf if too_close else 1.2 * shortfall if shortfall > 1 else 0
+            else:
+                # Longer runs cure neither divergences nor chains that still disagree wildly after one.
+                hopeless = self.fit.divergences or (attempts and not self.fit.diagnostics["r_hat"] < 1.05)
+                growth, attempts = 0 if hopeless else 4, attempts + 1
+            if not (growth and self.grow(growth)):
+                break
+        return self.fit
+
+
+def first_trusted(
+    problem: Problem,
+    rule: Decision | None,
+    seed: int,
+    progress: Progress | None = None,
+    engine: str | None = None,
+    draws: int | None = None,
+    check: bool = True,
+    **options: Any,
+) -> Fit:
+    """The named engine's fit, or else that of the first yardstick that can be trusted."""
+    names = [engine] if engine else [name for name in YARDSTICKS if ENGINES[name].backend in problem.backends]
+    for name in names:
+        run = Run(name, problem, rule, seed, progress, draws, **(options if name == names[0] else {}))
+        if check and not draws:
+            run.settle()
+        if not check or run.fit.trusted:
+            break
+    return run.fit
+
+
+def fit(
+    model: Model,
+    data: Any = None,
+    *,
+    engine: str | None = None,
+    seed: int | None = None,
+    candidates: Any = None,
+    decision: Any = None,
+    draws: int | None = None,
+    check: bool = True,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Fit:
+    """Fit a model with one engine.
+
+    With no `engine` it is `torch-metropolis`, or `pymc-nuts` if that cannot be trusted. A sampler runs until
+    it is trusted and precise, unless `draws` fixes its length; an untrusted fit warns. With `check=False`,
+    diagnostics wait until they are asked for. Other keywords are the engine's own options.
+    """
+    engine = engine and engine_named(engine).name
+    draws = None if draws is None else whole_number("draws", draws, 16, 10**8)
+    problem, rule = prepare(model, data, candidates, decision)
+    result = first_trusted(problem, rule, choose_seed(seed), progress, engine, draws, check, **options)
+    if check and not result.trusted:
+        message = f"The {result.engine} fit cannot be trusted: {'; '.join(result.doubts)}."
+        warnings.warn(message, UntrustedFitWarning, stacklevel=2)
+    return result

@@ -1,0 +1,1 @@
+"""The models: a spec each, and one declaration for each backend."""

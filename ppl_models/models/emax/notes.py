@@ -1,0 +1,61 @@
+"""What the tested doses cannot say."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_models.core.errors import listed
+from ppl_models.core.problem import Note
+from ppl_models.core.text import number, percent
+from ppl_models.models.regression import Arrays
+
+if TYPE_CHECKING:
+    from ppl_models.models.emax.problem import EmaxProblem
+
+FAR = 1.25  # times the top dose
+
+
+def notes(problem: EmaxProblem, draws: Arrays) -> list[Note]:
+    found, active = [], problem.doses[problem.doses > 0]
+    lowest, top = active[0], active[-1]
+    if "ed50" in draws:
+        lower, upper = np.quantile(draws["ed50"], [0.025, 0.975])
+        if lower < lowest or upper > top:
+            message = (
+                f"The tested doses ({lowest:g} to {top:g}) do not pin down ed50: its 95% interval runs from "
+                f"{number(lower)} to {number(upper)}. So ed50, emax and the doses derived from them depend on "
+                "the priors. The curve and the effects within the tested doses are on firmer ground."
+            )
+            found.append(Note("unidentified", message))
+    far = [f"{dose:g}" for dose in problem.dose_quantities.effects.values() if dose > FAR * top or dose < problem.doses[0] / FAR]
+    if far:
+        message = (
+            f"Dose {listed(far)} lies outside the tested doses ({problem.doses[0]:g} to {top:g}). The effect "
+            "there rests on the shape of the Emax curve, which the data cannot check."
+        )
+        found.append(Note("extrapolation", message))
+    return found
+
+
+def remarks(problem: EmaxProblem, draws: Arrays) -> list[str]:
+    quantities, found = problem.dose_quantities, []
+    found.append(
+        "effect[d] is the gain over placebo at dose d"
+        + (", as a difference in probability" if problem.discrete else "")
+        + ". edP is the dose that gives P% of emax, the asymptote; edP_top gives P% of the effect at the top "
+        + f"dose, {quantities.top:g}{', both on the logit scale' if problem.discrete else ''}."
+    )
+    if quantities.target:
+        found.append(
+            f"target_dose is the lowest dose with an effect of {quantities.target:g}, and infinite if it is above "
+            f"the top dose. The probability that no tested dose reaches it is {percent(draws['target_missed'].mean())}."
+        )
+    if problem.doses[0] > 0:
+        found.append(f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {problem.doses[0]:g}.")
+    if problem.predictors:
+        found.append("e0 and the effects are those at the reference levels and the means of numeric covariates.")
+    if problem.groups:
+        found.append(f"Quantities without a group's name describe the typical {problem.model.group}.")
+    return found

@@ -1,0 +1,159 @@
+"""The Emax model with its data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.core.errors import InputError
+from ppl_models.core.priors import Normal, Prior, StudentT
+from ppl_models.core.problem import Note, Scale
+from ppl_models.core.terms import design_matrix, read_predictors
+from ppl_models.models.emax import groups
+from ppl_models.models.emax.defaults import default_priors
+from ppl_models.models.emax.quantities import DoseQuantities, effect_name
+from ppl_models.models.emax.rows import read_doses, read_outcome, read_table, reduce_to_arms
+from ppl_models.models.emax.spec import Emax
+from ppl_models.models.regression import Arrays, Baseline, Regression
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ppl_models.backends.target import Target
+    from ppl_models.backends.torch_priors import Blocks
+
+
+class EmaxProblem(Regression):
+    model: Emax
+    title = "Emax dose-response model"
+    positive = ("ed50", "hill", "sigma", "e0_sd", "emax_sd", "ed50_sd")
+
+    def __init__(self, model: Emax, frame: pd.DataFrame, wanted: Sequence[str]) -> None:
+        self.model, self.wanted = model, wanted
+        self.discrete, self.outcome = model.events is not None, str(model.events or model.response)
+        self.table = table = read_table(model, frame)
+        self.predictors = read_predictors(table, model.covariates, model.reference)
+        self.doses, arm = read_doses(model, table)
+        rows = read_outcome(model, table) | {"dose": table[model.dose]}
+        rows["x"] = x = design_matrix(self.predictors, table.values, len(arm))
+        if self.predictors:  # e0 is placebo at the reference levels and the means of numeric covariates
+            numeric = [not predictor.levels for predictor in self.predictors for _ in predictor.terms]
+            rows["x"] = x - np.average(x, axis=0, weights=rows["subjects"]) * numeric
+        self.groups = table.levels(model.group) if model.group else []
+        if model.group:
+            if len(self.groups) < 2:
+                raise InputError(f"Column {model.group!r} has one group only. Leave `group` out.")
+            rows["group"] = pd.Index(self.groups).get_indexer(table[model.group])
+            arm = np.unique(arm * len(self.groups) + rows["group"], return_inverse=True)[1]
+        if self.discrete and self.predictors:  # only subjects with the same covariates share a probability
+            arm = np.unique(np.column_stack([arm, x]), axis=0, return_inverse=True)[1].ravel()
+        self.rows = {name: array[None] for name, array in (rows | {"arm": arm}).items()}
+        self.centred: tuple[str, ...] = ()
+        self.centred = groups.choose_centred(self) if model.group else ()
+
+    def batch_key(self) -> Any:
+        return self.predictors, self.doses.tobytes(), tuple(self.groups), self.centred
+
+    @property
+    def size(self) -> int:
+        return self.data["dose"].shape[1]
+
+    def layout(self) -> dict[str, list[str]]:
+        names = ["e0", "emax", "ed50", "hill", *(["sigma"] if self.model.has_sigma else [])]
+        covariates = {"covariates": self.terms} if self.predictors else {}
+        return {name: [name] for name in names} | covariates | groups.layout(self)
+
+    def default_priors(self) -> dict[str, Prior]:
+        priors = default_priors(self)
+        return priors | groups.priors(self, priors)
+
+    def explicit_priors(self) -> dict[str, Prior | float]:
+        internal = groups.coordinates(self)
+        return {name: prior for name, prior in super().explicit_priors().items() if name not in internal}
+
+    def sample_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
+        return groups.complete_prior(self, super().sample_prior(count, random), random)
+
+    @cached_property
+    def data(self) -> Arrays:
+        return reduce_to_arms(self.rows, self.discrete)
+
+    @cached_property
+    def dose_quantities(self) -> DoseQuantities:
+        return DoseQuantities.of(self.model, self.doses.tolist(), self.wanted)
+
+    @property
+    def benefit(self) -> str:  # type: ignore[override]
+        return effect_name(self.doses[-1])
+
+    @property
+    def potencies(self) -> list[str]:  # type: ignore[override]
+        effective = [*self.dose_quantities.of_asymptote, *self.dose_quantities.of_top]
+        return ["ed50", *effective, *(f"ed50[{group}]" for group in self.groups)]
+
+    def derived_scales(self) -> dict[str, Scale]:
+        return groups.scales(self) | self.dose_quantities.scales()
+
+    def derive(self, blocks: Blocks) -> dict[str, Tensor]:
+        return groups.values(self, blocks) | self.dose_quantities.values(blocks)
+
+    def predict(self, blocks: Blocks, chosen: Any) -> tuple[Tensor, Tensor | None]:
+        import torch
+
+        from ppl_models.models.emax.torch_model import mean_response
+
+        x = torch.tensor(self.rows["x"][:, chosen]) if self.predictors else None
+        group = torch.tensor(self.rows["group"][:, chosen, None]) if self.groups else None
+        mean = mean_response(torch.tensor(self.rows["dose"][:, chosen, None]), x, group)(blocks)
+        return mean, None if self.discrete else blocks.get("sigma", torch.ones_like(blocks["hill"]))
+
+    def groupings(self, fitted: np.ndarray) -> Arrays:
+        cells = {"the doses within groups": self.rows["arm"][0].astype(str)} if self.groups else {}
+        covariates = {each.column: self.table[each.column] for each in self.predictors if not each.levels}
+        return {self.model.dose: self.rows["dose"][0], **cells, **covariates}
+
+    def target(self, device: str = "cpu") -> Target:
+        from ppl_models.models.emax.ridge import straightener
+        from ppl_models.models.emax.torch_model import log_density
+
+        priors = self.torch_priors(device)
+        target = priors.target(log_density(self.data, device), self.size)
+        linear = all(isinstance(self.priors[name], Normal | StudentT) for name in ("e0", "emax"))
+        if not linear or self.groups or (self.discrete and self.data["trials"].max() < 5):
+            return target
+        return replace(target, straighten=straightener(self.data, priors))
+
+    def pyro_model(self) -> Callable[[], Any]:
+        from ppl_models.models.emax.pyro_model import model
+
+        return partial(model, self.blocks, self.single_tensors())
+
+    def pymc_model(self) -> Any:
+        from ppl_models.models.emax.pymc_model import model
+
+        return model(self.blocks, self.single_data())
+
+    def baseline(self) -> Baseline | None:
+        from ppl_models.models.emax.baseline import least_squares
+
+        return least_squares(self)
+
+    def notes(self, draws: Arrays) -> list[Note]:
+        from ppl_models.models.emax.notes import notes
+
+        return notes(self, draws)
+
+    def remarks(self, draws: Arrays) -> list[str]:
+        from ppl_models.models.emax.notes import remarks
+
+        return remarks(self, draws)
+
+    def plot(self, figure: Any, values: Tensor, observed: bool = True) -> str:
+        from ppl_models.models.emax import plots
+
+        return (plots.group_curves if self.groups else plots.curve)(self, figure, values, observed)

@@ -1,0 +1,94 @@
+"""The Emax model in torch. Blocks have shape (dataset, entry, point), and doses (dataset, row, 1)."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks
+from ppl_models.models.emax.spec import CAN_VARY
+from ppl_models.models.regression import Arrays
+
+
+def fraction_of_emax(dose: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """dose^hill / (ed50^hill + dose^hill). A dose of 0 never reaches the log, whose gradient there is NaN."""
+    active, log_dose = (dose > 0).to(dose), dose.where(dose > 0, 1).log()
+    return lambda ed50, hill: active * torch.sigmoid(hill * (log_dose - ed50.log()))
+
+
+def by_group(blocks: Blocks, name: str) -> Tensor:
+    """Each group's value of a parameter that varies; for ed50, its log."""
+    if f"{name}_centred" in blocks:
+        return blocks[f"{name}_centred"]
+    return shared_mean(blocks, name) + blocks[f"{name}_sd"] * blocks[f"{name}_z"]
+
+
+def shared_mean(blocks: Blocks, name: str) -> Tensor:
+    return blocks[name].log() if name == "ed50" else blocks[name]
+
+
+def mean_response(dose: Tensor, x: Tensor | None = None, group: Tensor | None = None) -> Callable[[Blocks], Tensor]:
+    """The curve at each row. Without `x` and `group`, that of the reference subject in the typical group."""
+    fraction = fraction_of_emax(dose)
+
+    def of_each_row(blocks: Blocks, name: str) -> Tensor:
+        if group is None or f"{name}_sd" not in blocks:
+            return blocks[name]
+        values = by_group(blocks, name)
+        return (values.exp() if name == "ed50" else values).take_along_dim(group, dim=1)
+
+    def mean(blocks: Blocks) -> Tensor:
+        e0, emax, ed50 = (of_each_row(blocks, name) for name in CAN_VARY)
+        curve = torch.addcmul(e0, emax, fraction(ed50, blocks["hill"]))
+        return curve if x is None else curve + x @ blocks["covariates"]
+
+    return mean
+
+
+def log_density(arrays: Arrays, device: str) -> Callable[[Blocks], Tensor]:
+    """The likelihood, with the density of any centred group values."""
+    data = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
+    group = data["group"][..., None] if "group" in data else None
+    mean = mean_response(data["dose"][..., None], data.get("x"), group)
+    likelihood = _binomial(data) if "events" in data else _normal(data)
+
+    def model(blocks: Blocks) -> Tensor:
+        total = likelihood(blocks, mean(blocks))
+        for name in CAN_VARY:
+            if f"{name}_centred" in blocks:
+                sd = blocks[f"{name}_sd"]
+                z = (blocks[f"{name}_centred"] - shared_mean(blocks, name)) / sd
+                total = total - (z * z / 2 + sd.log() + LOG_ROOT_2PI).sum(1)
+        return total
+
+    return model
+
+
+def _binomial(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
+    trials, failures = data["trials"][..., None], (data["trials"] - data["events"])[..., None]
+    constant = data["constant"][:, None]
+    return lambda _, logit: constant + (trials * logsigmoid(logit) - failures * logit).sum(1)
+
+
+def _normal(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
+    observed, weight, scatter = data["mean"][..., None], data["weight"][:, None], data["scatter"]
+    present = data["weight"] > 0
+    subjects = (data["freedom"] + present.sum(1))[:, None]
+    arm_constants = torch.where(present, (data["weight"] / (2 * math.pi)).log() / 2, 0)
+    constant = (data["constant"] + arm_constants.sum(1))[:, None]
+    pure_error = scatter[..., -1:].square().sum(1)
+
+    def likelihood(blocks: Blocks, mean: Tensor) -> Tensor:
+        within = pure_error
+        if "covariates" in blocks:
+            within = (scatter[..., -1:] - scatter[..., :-1] @ blocks["covariates"]).square().sum(1)
+        residual = observed - mean
+        squares = (weight @ (residual * residual))[:, 0] + within
+        if "sigma" not in blocks:
+            return constant - squares / 2
+        sigma = blocks["sigma"][:, 0]
+        return constant - subjects * sigma.log() - squares / (2 * sigma * sigma)
+
+    return likelihood

@@ -1,0 +1,1 @@
+"""The logistic go/no-go risk model."""

@@ -1,0 +1,370 @@
+"""What the built-in models share: rows of data, priors with defaults, and batches."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import PlainSerializer, PlainValidator
+
+from ppl_models.core.blocks import Block
+from ppl_models.core.columns import Columns, find, fold, label
+from ppl_models.core.errors import InputError
+from ppl_models.core.priors import Latent, Prior, Range, Stated, parse_prior
+from ppl_models.core.problem import Note, Problem, Scale
+from ppl_models.core.settings import Names, Settings
+from ppl_models.core.terms import Predictor, terms_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ppl_models.backends.torch_priors import Blocks, TorchPriors
+
+Arrays = dict[str, np.ndarray]
+
+
+def _parse_priors(given: Any) -> dict[str, Stated]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"`priors` must map each parameter's name to its prior, not be {given!r}.")
+    priors = {}
+    for name, prior in given.items():
+        try:
+            priors[str(name)] = parse_prior(prior)
+        except InputError as error:
+            raise InputError(f"The prior of {name!r}: {error}") from None
+    return priors
+
+
+def _write_priors(priors: dict[str, Stated]) -> dict[str, Any]:
+    return {name: prior if isinstance(prior, float) else str(prior) for name, prior in priors.items()}
+
+
+Label = Annotated[str, PlainValidator(label)]
+
+
+class RegressionModel(Settings):
+    """The settings that both built-in models have."""
+
+    kind: ClassVar[str]
+    trials: str | None = None
+    success: Label | None = None
+    categorical: Names = ()
+    reference: dict[str, Label] = {}  # noqa: RUF012
+    drop_incomplete: bool = False
+    priors: Annotated[dict[str, Any], PlainValidator(_parse_priors), PlainSerializer(_write_priors)] = {}  # noqa: RUF012
+
+    @property
+    @abstractmethod
+    def formula(self) -> str:
+        """The model in one line."""
+
+    @property
+    @abstractmethod
+    def column_names(self) -> list[str]:
+        """The columns that the model names."""
+
+    @abstractmethod
+    def default_descriptions(self) -> dict[str, str]:
+        """Each default prior in words."""
+
+    @abstractmethod
+    def bind(self, data: Any, candidates: Any = None, wanted: Sequence[str] = ()) -> Regression:
+        """Check the data and join them to the model."""
+
+    def read_columns(
+        self, frame: pd.DataFrame, numeric: list[str], predictors: Sequence[str], **others: list[str]
+    ) -> Columns:
+        stated = {find(name, predictors, "category") for name in (*self.categorical, *self.reference)}
+        categorical = [name for name in predictors if name in stated] + others.get("categorical", [])
+        either = others.get("either", []) + [name for name in predictors if name not in stated]
+        return Columns(frame, numeric, categorical, either, self.drop_incomplete)
+
+    def __str__(self) -> str:
+        priors = {name: f"{words} (default)" for name, words in self.default_descriptions().items()}
+        for name, prior in self.priors.items():
+            priors[name] = f"fixed at {prior:.4g}" if isinstance(prior, float) else str(prior)
+        width = max(map(len, priors))
+        lines = [f"  {name:<{width}}  {prior}" for name, prior in priors.items()]
+        return "\n".join([f"{type(self).__name__}: {self.formula}", *lines])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(str(self))}</pre>"
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The classical fit, to read beside the Bayesian one."""
+
+    method: str
+    table: pd.DataFrame  # estimate and se, a row a quantity
+    deviance: float  # the residual sum of squares, for least squares
+    separated: tuple[tuple[str, ...], ...] = ()  # sets of predictors that each separate the outcomes
+
+
+class Regression(Problem):
+    """A built-in model with its data. Each array in `rows` has shape (dataset, row, ...).
+
+    Data sets of a batch are padded to one length with rows whose `weight` is zero.
+    """
+
+    model: Any
+    rows: Arrays
+    predictors: tuple[Predictor, ...]
+    table: Columns
+    outcome: str  # the column that `rows["outcome"]` came from
+    discrete: bool
+    positive: ClassVar[tuple[str, ...]] = ()
+    frozen_priors: dict[str, Prior | float] | None = None
+
+    # What a model defines
+
+    @abstractmethod
+    def layout(self) -> dict[str, list[str]]:
+        """The names of the parameters in each block."""
+
+    @abstractmethod
+    def default_priors(self) -> dict[str, Prior]:
+        """A prior for every parameter, on the scale of each data set."""
+
+    @abstractmethod
+    def derived_scales(self) -> dict[str, Scale]:
+        """The quantities that derive from the parameters."""
+
+    @abstractmethod
+    def derive(self, blocks: Blocks) -> dict[str, Tensor]:
+        """Their values, as (dataset, draw)."""
+
+    @abstractmethod
+    def predict(self, blocks: Blocks, chosen: Any) -> tuple[Tensor, Tensor | None]:
+        """The chosen rows' means (or logits) as (dataset, row, draw), and sigma if the outcome is normal."""
+
+    @property
+    @abstractmethod
+    def data(self) -> Arrays:
+        """The arrays that the three declarations read."""
+
+    @abstractmethod
+    def baseline(self) -> Baseline | None:
+        """The classical fit of a single data set."""
+
+    @abstractmethod
+    def notes(self, draws: Arrays) -> list[Note]:
+        """The doubts that are particular to the model."""
+
+    @abstractmethod
+    def groupings(self, fitted: np.ndarray) -> Arrays:
+        """Values by which to bin the rows in predictive checks."""
+
+    @abstractmethod
+    def plot(self, figure: Any, values: Tensor, observed: bool = True) -> str:
+        """Draw what these parameter values predict, and return a caption."""
+
+    def plot_candidates(self, figure: Any) -> str | None:
+        """Draw the candidates among the data, if the model has any."""
+        return None
+
+    def remarks(self, draws: Arrays) -> list[str]:
+        """Findings to state in words."""
+        return []
+
+    def batch_key(self) -> Any:
+        """Equal for problems that can share a batch."""
+        return self.predictors
+
+    # Priors
+
+    @property
+    def terms(self) -> list[str]:
+        return terms_of(self.predictors)
+
+    @cached_property
+    def stated(self) -> dict[str, Prior | float]:
+        """The user's priors, by the parameters' own names."""
+        stated: dict[str, Prior | float] = {}
+        names = [name for block in self.layout().values() for name in block]
+        whole = {fold(predictor.column): predictor.terms for predictor in self.predictors if predictor.levels}
+        # A prior on a category holds for each of its levels that has none of its own.
+        for key, prior in sorted(self.model.priors.items(), key=lambda item: fold(item[0]) not in whole):
+            for name in whole.get(fold(key)) or [find(key, names, "parameter in the priors:")]:
+                positive = name in self.positive
+                try:
+                    stated[name] = made = prior.prior(positive) if isinstance(prior, Range) else prior
+                except InputError as error:
+                    raise InputError(f"The prior of {name!r}: {error}") from None
+                if positive and not (made.positive if isinstance(made, Prior) else made > 0):
+                    raise InputError(
+                        f"{name!r} is positive, so it cannot be {prior}. "
+                        "Use a lognormal, a halfnormal, a range or a positive number."
+                    )
+        return stated
+
+    def validate(self) -> Self:
+        names = [name for block in self.layout().values() for name in block] + list(self.derived_scales())
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise InputError(f"The name {name!r} belongs to a quantity of the model. Rename the column.")
+        if not self.parameters:
+            raise InputError("Every parameter is fixed, so there is nothing to estimate.")
+        return self
+
+    def spread_of_terms(self, matrix: np.ndarray) -> np.ndarray:
+        """The sd of each term in each data set. A constant term must have its prior stated."""
+        sd = moments(matrix, self.rows["subjects"][..., None])[1]
+        for term, constant in zip(self.terms, (sd == 0).any(0), strict=True):
+            if constant and term not in self.stated:
+                raise InputError(f"Column {term!r} is constant. Leave it out, or state its prior.")
+        return np.where(sd > 0, sd, 1)
+
+    @cached_property
+    def priors(self) -> dict[str, Prior | float]:
+        """Every parameter's prior, defaults included."""
+        return self.frozen_priors or {**self.default_priors(), **self.stated}
+
+    @cached_property
+    def blocks(self) -> dict[str, Block]:
+        layout = self.layout().items()
+        return {block: Block(block, {name: self.priors[name] for name in names}) for block, names in layout}
+
+    @cached_property
+    def sites(self) -> dict[str, list[str]]:
+        return {site: list(priors) for block in self.blocks.values() for site, priors in block.sites.items()}
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        names = [name for block in self.layout().values() for name in block]
+        return [name for name in names if isinstance(self.priors[name], Prior)]
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        positive = {name for name, prior in self.priors.items() if isinstance(prior, Prior) and prior.positive}
+        own: dict[str, Scale] = {name: "log" if name in positive else "linear" for name in self.parameters}
+        return own | self.derived_scales()
+
+    def explicit_priors(self) -> dict[str, Prior | float]:
+        """The priors that a user could state."""
+        names = [name for block in self.layout().values() for name in block]
+        return {name: self.priors[name] for name in names if not isinstance(self.priors[name], Latent)}
+
+    def resolved_model(self) -> Any:
+        """The model with every default written out."""
+        reference = {each.column: each.levels[0] for each in self.predictors if each.levels}
+        return self.model.replace(priors=self.explicit_priors(), reference=reference)
+
+    def with_default_priors(self) -> Self:
+        """The same problem without the user's priors. Fixed values are structure, and stay."""
+        constant = [term for term, x in zip(self.terms, self.rows["x"][0].T, strict=True) if not np.ptp(x)]
+        kept = {name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant}
+        return self.changed(model=self.model.replace(priors=kept))
+
+    def sample_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Draws of shape (parameter, draw) from the prior of a single data set."""
+        priors: list[Any] = [self.priors[name] for name in self.parameters]
+        return np.array([prior.distribution().rvs(count, random_state=random) for prior in priors])
+
+    # Backends
+
+    def torch_priors(self, device: Any = "cpu") -> TorchPriors:
+        from ppl_models.backends.torch_priors import TorchPriors
+
+        return TorchPriors(list(self.blocks.values()), self.datasets, device)
+
+    def as_blocks(self, values: Tensor) -> Blocks:
+        return self.torch_priors(values.device).blocks(values)
+
+    def quantities(self, values: Tensor) -> dict[str, Tensor]:
+        return super().quantities(values) | self.derive(self.as_blocks(values))
+
+    def single_data(self) -> Arrays:
+        """`data` without the leading dimension."""
+        return {name: array[0] for name, array in self.data.items()}
+
+    def single_tensors(self) -> dict[str, Tensor]:
+        import torch
+
+        return {name: torch.tensor(array) for name, array in self.single_data().items()}
+
+    def pymc_inputs(self) -> tuple[Any, dict[str, Any]]:
+        from ppl_models.backends.pymc_priors import inputs
+
+        blocks = list(self.blocks.values())
+        families = tuple(
+            (block.name, *(getattr(prior, "family", None) for prior in block.priors.values())) for block in blocks
+        )
+        return (type(self), families, tuple(self.data)), self.single_data() | inputs(blocks)
+
+    # Batches
+
+    @property
+    def datasets(self) -> int:  # type: ignore[override]
+        return len(self.rows["weight"])
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy with some attributes changed, and without what was computed from the old ones."""
+        other = copy.copy(self)
+        for name in list(vars(other)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(other, name)
+        vars(other).update(changes)
+        return other
+
+    def take(self, datasets: Sequence[int]) -> Self:
+        chosen = np.asarray(datasets)
+        present = self.rows["weight"][chosen].any(0)
+        return self.changed(rows={name: array[chosen][:, present] for name, array in self.rows.items()})
+
+    def stack(self, problems: Sequence[Regression]) -> Self:
+        """One batch of problems that have this one's `batch_key`."""
+        length, rows = max(problem.rows["weight"].shape[1] for problem in problems), {}
+        for name, first in self.rows.items():
+            rows[name] = np.zeros((len(problems), length, *first.shape[2:]), first.dtype)
+            for padded, problem in zip(rows[name], problems, strict=True):
+                padded[: problem.rows[name].shape[1]] = problem.rows[name][0]
+        return self.changed(rows=rows)
+
+    # Provenance
+
+    def frame(self) -> pd.DataFrame:
+        """The rows and columns that the model used."""
+        return pd.DataFrame(self.table.values)
+
+    def data_hash(self) -> str:
+        """SHA-256 of the used data, whatever file format they came in."""
+        digest = hashlib.sha256()
+        for name, values in self.table.values.items():
+            cells = values.astype("<f8").tobytes() if values.dtype != object else "\0".join(values).encode()
+            digest.update(name.encode() + b"\0" + cells)
+        return digest.hexdigest()
+
+
+def moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and sd over the rows of each data set, with a row counted `weights` times."""
+    total = weights.sum(1)
+    offsets = values - values[:, :1]  # so that a constant has an sd of exactly zero
+    mean = (weights * offsets).sum(1) / total
+    squares = (weights * (offsets - mean[:, None]) ** 2).sum(1)
+    return mean + values[:, 0], np.sqrt(squares / np.maximum(total - 1, 1))
+
+
+def each(values: np.ndarray) -> Any:
+    """One value for each data set, or a plain number if there is only one."""
+    return float(values[0]) if len(values) == 1 else values
+
+
+def log_ways(events: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """The log of the binomial coefficient."""
+    from scipy.special import gammaln
+
+    if trials.max() <= 1:
+        return np.zeros_like(events)
+    return gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1)

@@ -1,0 +1,135 @@
+"""Several answers to one question, judged against a yardstick."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.checks.agreement import Agreement, Gap, Tolerances, judge
+from ppl_models.core.problem import Note
+from ppl_models.decision import Call
+from ppl_models.results.fit import Fit
+
+if TYPE_CHECKING:
+    from ppl_models.checks.evidence import Evidence
+    from ppl_models.files.analysis import Analysis
+
+
+@dataclass(eq=False, repr=False)
+class Comparison:
+    """`reference` names the yardstick. If there is none, `no_yardstick` says why."""
+
+    fits: dict[str, Fit]
+    reference: str | None
+    tolerances: Tolerances = field(default_factory=Tolerances)
+    failures: dict[str, str] = field(default_factory=dict)
+    no_yardstick: str | None = None
+    engines: list[str] | None = None  # those asked for; None if this is one fit alone
+
+    @classmethod
+    def of_one(cls, fit: Fit) -> Comparison:
+        return cls({fit.engine: fit}, fit.engine)
+
+    def between(self, name: str, other: str) -> Agreement:
+        """How one fit stands against any other."""
+        return judge(self.fits[name].estimates, self.fits[other].estimates, self.tolerances)
+
+    @cached_property
+    def agreements(self) -> dict[str, Agreement]:
+        def verdict_on(name: str) -> Agreement:
+            if self.reference is None:
+                return Agreement("inconclusive", message=self.no_yardstick)
+            return Agreement("reference") if name == self.reference else self.between(name, self.reference)
+
+        failed = {name: Agreement("failed", message=message) for name, message in self.failures.items()}
+        return {name: verdict_on(name) for name in self.fits} | failed
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """reference, agrees, differs, inconclusive or failed, for each engine."""
+        return {name: agreement.verdict for name, agreement in self.agreements.items()}
+
+    @property
+    def leading(self) -> Fit | None:
+        """The yardstick or, for want of one, the fit that is shown in its place."""
+        return self.fits[self.reference] if self.reference else next(iter(self.fits.values()), None)
+
+    @property
+    def decisions(self) -> dict[str, Call]:
+        """The yardstick's."""
+        if self.reference or not self.leading:
+            return self.leading.decisions if self.leading else {}
+        reason = f"The computation cannot be trusted. {self.no_yardstick}"
+        undecided = {"decision": "undecided", "value": None, "reason": reason}
+        return {subject: replace(call, **undecided) for subject, call in self.leading.calls.items()}  # type: ignore[arg-type]
+
+    @property
+    def notes(self) -> list[Note]:
+        return self.leading.notes if self.leading else []
+
+    @cached_property
+    def unshared(self) -> dict[str, list[str]]:
+        """For each fit, the quantities that only it or only the yardstick has, and so were not compared."""
+        ours = list(self.leading.draws) if self.leading else []
+        lonely = {
+            name: [each for each in dict.fromkeys([*ours, *fit.draws]) if (each in ours) != (each in fit.draws)]
+            for name, fit in self.fits.items()
+        }
+        return {name: quantities for name, quantities in lonely.items() if quantities}
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        """The log evidence, from the yardstick's draws."""
+        from ppl_models.backends.target import one_thread
+        from ppl_models.checks.evidence import log_evidence
+
+        fit = self.leading
+        if not (self.reference and fit and fit.origin and fit.sampler and fit.trusted):
+            return None
+        if "torch" not in fit.origin.problem.backends:
+            return None
+        with one_thread():
+            random = np.random.default_rng(fit.origin.seed)
+            return log_evidence(fit.origin.problem.target(), fit.origin.raw.values.cpu(), random)
+
+    def diagnostics(self, name: str) -> dict[str, Any]:
+        """A fit's own diagnostics, and for VI its KL divergence from the posterior, in nats."""
+        fit, yardstick = self.fits[name], self.leading
+        elbo = fit.diagnostics["elbo"]
+        same_problem = elbo is not None and yardstick and fit.problem is yardstick.problem
+        return fit.diagnostics | {"kl": max(self.evidence.log_evidence - elbo, 0) if same_problem and self.evidence else None}
+
+    def gaps(self) -> pd.DataFrame:
+        """Every gap from the yardstick with its Monte Carlo error and tolerance, each engine's largest first."""
+        rows = [{"engine": name} | asdict(gap) for name, each in self.agreements.items() for gap in each.gaps]
+        return pd.DataFrame(rows, columns=["engine", *Gap.__match_args__])
+
+    def assert_agrees(self) -> None:
+        """Raise an AssertionError that explains itself unless every fit agrees with the yardstick."""
+        from ppl_models.report.words import explain
+
+        others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
+        if others:
+            raise AssertionError("\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others))
+
+    def save(self, folder: str | PathLike[str], analysis: Analysis | None = None) -> Path:
+        """Write the report, the results, the draws and the analysis file. Returns the report's path."""
+        from ppl_models.files.results import save
+
+        return save(self, Path(folder), analysis)
+
+    def __repr__(self) -> str:
+        from ppl_models.report import comparison_page, terminal
+
+        return terminal.render(comparison_page.brief(self))
+
+    def _repr_html_(self) -> str:
+        from ppl_models.report import comparison_page, html
+
+        return html.fragment(comparison_page.brief(self))

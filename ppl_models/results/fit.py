@@ -1,0 +1,206 @@
+"""One engine's answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.checks import diagnostics
+from ppl_models.checks.agreement import Estimates
+from ppl_models.checks.reweighting import reweighted_summary
+from ppl_models.core.columns import find
+from ppl_models.core.draws import Draws
+from ppl_models.core.errors import InputError
+from ppl_models.core.problem import Note, Problem, Scale
+from ppl_models.decision import Call, Decision, Event
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from torch import Tensor
+    from xarray import DataTree
+
+    from ppl_models.results.review import Review
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a fit was made here, as opposed to draws that were handed in."""
+
+    problem: Problem
+    raw: Draws
+    rule: Decision | None
+    seed: int
+    options: Mapping[str, Any]
+    refit: Callable[[Problem], Fit]
+
+
+@dataclass(eq=False, repr=False)
+class Fit:
+    """Draws of every quantity, each an array (chain, draw), and what follows from them."""
+
+    engine: str
+    draws: dict[str, np.ndarray]
+    scales: dict[str, Scale]
+    sampler: bool = True
+    seconds: float | None = None
+    divergences: int | None = None
+    origin: Origin | None = None
+    _mixing: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
+    _estimates: dict[str, Estimates | None] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, engine: str, origin: Origin, seconds: float) -> Fit:
+        raw = origin.raw
+        quantities = origin.problem.quantities(raw.values.flatten(2))
+        draws = {name: values.reshape(raw.values.shape[2:]).cpu().numpy() for name, values in quantities.items()}
+        divergences = None if raw.diverging is None else int(raw.diverging.sum())
+        return cls(engine, draws, origin.problem.scales, raw.log_ratios is None, seconds, divergences, origin)
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.origin and self.origin.problem
+
+    @property
+    def parameters(self) -> list[str]:
+        """The quantities on which convergence is judged: constants among them are no failure to move."""
+        names = self.problem.parameters if self.problem else self.draws
+        return [name for name in names if self.origin or np.ptp(self.draws[name]) > 0] or list(names)
+
+    @property
+    def size(self) -> int:
+        """The number of draws in all."""
+        return next(iter(self.draws.values())).size
+
+    @property
+    def values(self) -> Tensor:
+        """The parameters as (1, parameter, draw)."""
+        assert self.origin
+        return self.origin.raw.values.flatten(2).cpu()
+
+    def summary(self) -> pd.DataFrame:
+        """A row a quantity: mean, sd, median, the 95% equal-tailed interval, and how precise they are."""
+        rows = {}
+        for name, values in self.draws.items():
+            mixing = self.mixing(name) if self.sampler else dict.fromkeys(diagnostics.KEYS[:3], np.nan)
+            rows[name] = self.figures[name] | {"mcse": diagnostics.mcse(values)} | mixing
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("quantity")
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, float]]:
+        """The summary without its diagnostics, which cost more."""
+        return {name: diagnostics.summarise(values) for name, values in self.draws.items()}
+
+    def probability(self, event: str) -> float:
+        """The posterior probability of an event such as "ed50 < 10"."""
+        asked = Event.parse(event)
+        return float(asked.happens(self.draws[find(asked.quantity, self.draws, "quantity")]).mean())
+
+    def mixing(self, name: str) -> dict[str, float]:
+        if name not in self._mixing:
+            self._mixing[name] = diagnostics.mixing(self.draws[name])
+        return self._mixing[name]
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Any]:
+        """What does not apply to the engine is None. R-hat and ESS are the worst over the parameters."""
+        found: dict[str, Any] = dict.fromkeys(diagnostics.KEYS) | {"divergences": self.divergences}
+        if self.sampler:
+            found |= diagnostics.worst_mixing(map(self.mixing, self.parameters))
+        if self.origin:
+            raw = self.origin.raw
+            scalars = {"acceptance": raw.acceptance, "converged": raw.converged, "elbo": raw.elbo}
+            found |= {name: value.item() for name, value in scalars.items() if value is not None}
+            if raw.log_ratios is not None:
+                found |= diagnostics.weight_diagnostics(raw.log_ratios[0].cpu().numpy())
+        return found
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Why the fit is not trusted."""
+        if self.sampler:
+            return diagnostics.sampler_doubts(self.diagnostics)
+        if self.origin is None:
+            return ["it is an approximation whose importance weights are not known"]
+        return diagnostics.approximation_doubts(self.diagnostics)
+
+    @property
+    def trusted(self) -> bool:
+        return not self.doubts
+
+    @property
+    def ess(self) -> float:
+        """The smallest effective sample size; an approximation's draws are independent."""
+        return min(self.diagnostics["ess_bulk"], self.diagnostics["ess_tail"]) if self.sampler else self.size
+
+    def estimate(self, name: str) -> Estimates | None:
+        """A quantity on its scale of comparison, unless it has none or can be infinite there."""
+        if name not in self._estimates:
+            values = diagnostics.on_scale(self.draws[name], self.scales[name])
+            self._estimates[name] = Estimates.of(values) if self.scales[name] and np.isfinite(values).all() else None
+        return self._estimates[name]
+
+    @property
+    def estimates(self) -> dict[str, Estimates]:
+        return {name: found for name in self.draws if (found := self.estimate(name))}
+
+    @cached_property
+    def calls(self) -> dict[str, Call]:
+        """What the rule makes of these draws, trusted or not."""
+        if not (self.origin and self.origin.rule):
+            return {}
+        return self.origin.rule.decide(self.origin.problem, self.draws, lambda x: np.array(diagnostics.mcse(x)))
+
+    @property
+    def decisions(self) -> dict[str, Call]:
+        """The calls, which are undecided if the fit cannot be trusted."""
+        if not self.calls or self.trusted:
+            return self.calls
+        reason = f"The computation cannot be trusted: {'; '.join(self.doubts)}."
+        return {subject: replace(call, decision="undecided", reason=reason) for subject, call in self.calls.items()}
+
+    def reweighted(self) -> pd.DataFrame:
+        """An approximation's summary after Pareto-smoothed importance sampling."""
+        if self.origin is None or self.origin.raw.log_ratios is None:
+            raise InputError(f"Only a VI fit can be reweighted, and {self.engine} is none.")
+        return reweighted_summary(self.draws, self.origin.raw.log_ratios[0].cpu().numpy())
+
+    @cached_property
+    def review(self) -> Review:
+        """The checks of the model and of the priors, each run when it is first asked for."""
+        from ppl_models.results.review import Review
+
+        return Review(self)
+
+    @property
+    def notes(self) -> list[Note]:
+        """Reasons to doubt the conclusion, however well it was computed."""
+        return self.review.notes
+
+    def to_arviz(self, log_likelihood: bool = True) -> DataTree:
+        """The draws and the observed data. A very large log likelihood thins the draws evenly."""
+        from ppl_models.files.netcdf import to_tree
+
+        return to_tree(self, log_likelihood)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write the report, the results, the draws and the analysis file. Returns the report's path."""
+        from ppl_models.results.comparison import Comparison
+
+        return Comparison.of_one(self).save(folder)
+
+    def __repr__(self) -> str:
+        from ppl_models.report import fit_page, terminal
+
+        return terminal.render(fit_page.page(self))
+
+    def _repr_html_(self) -> str:
+        from ppl_models.report import fit_page, html
+
+        return html.fragment(fit_page.page(self))
