@@ -60,9 +60,20 @@ class Panel:
     """The engines at work on one problem."""
 
     def __init__(
-        self, problem: Problem, rule: Decision | None, seed: int, tolerances: Tolerances, progress: Progress | None
+        self,
+        problem: Problem,
+        rule: Decision | None,
+        seed: int,
+        tolerances: Tolerances,
+        progress: Progress | None,
     ) -> None:
-        self.problem, self.rule, self.seed, self.tolerances, self.progress = problem, rule, seed, tolerances, progress
+        self.problem, self.rule, self.seed, self.tolerances, self.progress = (
+            problem,
+            rule,
+            seed,
+            tolerances,
+            progress,
+        )
         self.runs: dict[str, Run] = {}
         self.failures: dict[str, str] = {}
 
@@ -93,7 +104,9 @@ class Panel:
 
         fits = {name: self.runs[name].fit for name in ENGINES if name in self.runs}
         trusted = self.trusted_yardsticks()
-        result = Comparison(fits, next(iter(trusted), None), self.tolerances, dict(self.failures), engines=asked)
+        result = Comparison(
+            fits, next(iter(trusted), None), self.tolerances, dict(self.failures), engines=asked
+        )
         if not trusted:
             causes = {name: "; ".join(fit.doubts) for name, fit in fits.items()} | self.failures
             failing = (f"{name}: {causes[name]}." for name in YARDSTICKS if name in causes)

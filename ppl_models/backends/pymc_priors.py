@@ -5,6 +5,7 @@ and one compiled model serves every data set, whatever its default priors.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,21 +23,23 @@ def inputs(blocks: Sequence[Block]) -> dict[str, np.ndarray]:
     return values
 
 
-def sample(block: Block) -> Any:
-    """Declare a block's free entries, and return the whole vector."""
+def sample(block: Block, near: tuple[Any, Any] | None = None) -> Any:
+    """Declare a block's free entries, and return the whole vector.
+
+    `near` is where a real parameter is expected and how widely: NUTS then moves it in those terms.
+    """
     numbers, pieces = inputs([block]), []
     for site, priors in block.sites.items():
-        given = _data(f"{site}_prior", numbers)
-        standard, size = f"{site}_standard", len(priors)
+        given, name, size = _data(f"{site}_prior", numbers), f"{site}_standard", len(priors)
         match next(iter(priors.values())).family:
             case "normal":
-                value = given[0] + given[1] * pm.Normal(standard, shape=size)
+                value = _located(partial(pm.Normal, name, shape=size), given[0], given[1], near)
+            case "student_t":
+                value = _located(partial(pm.StudentT, name, given[0], shape=size), given[1], given[2], near)
             case "lognormal":
-                value = pt.exp(given[0] + given[1] * pm.Normal(standard, shape=size))
-            case "halfnormal":
-                value = given[0] * pm.HalfNormal(standard, shape=size)
+                value = pt.exp(given[0] + given[1] * pm.Normal(name, shape=size))
             case _:
-                value = given[1] + given[2] * pm.StudentT(standard, nu=given[0], shape=size)
+                value = given[0] * pm.HalfNormal(name, shape=size)
         pieces.append(pm.Deterministic(site, value))
     if block.fixed:
         pieces.append(_data(f"{block.name}_fixed", numbers))
@@ -45,9 +48,17 @@ def sample(block: Block) -> Any:
 
 def sample_around(block: Block, mean: Any, sd: Any) -> Any:
     """Declare a block of `Latent` entries as normal around other variables."""
-    centre, spread = _data(f"{block.name}_prior", inputs([block]))
-    standard = pm.Normal(f"{block.name}_standard", (mean - centre) / spread, sd / spread, shape=len(block.priors))
-    return pm.Deterministic(block.name, centre + spread * standard)
+    given = _data(f"{block.name}_prior", inputs([block]))
+    family = partial(pm.Normal, f"{block.name}_standard", shape=len(block.priors))
+    return pm.Deterministic(block.name, _located(family, mean, sd, (given[0], given[1])))
+
+
+def _located(family: Any, location: Any, scale: Any, near: tuple[Any, Any] | None) -> Any:
+    """A variable with this location and scale whatever `near` is, like Stan's offset and multiplier."""
+    if near is None:
+        return location + scale * family()
+    offset, multiplier = near
+    return offset + multiplier * family(mu=(location - offset) / multiplier, sigma=scale / multiplier)
 
 
 def binomial_logp(events: Any, trials: Any, logits: Any) -> Any:

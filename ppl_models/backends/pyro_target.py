@@ -100,7 +100,9 @@ class PyroDensity:
             site, transform = self.sites[message["name"]], biject_to(message["fn"].support)
             unconstrained = site.centre + site.spread * pieces[message["name"]].reshape(site.centre.shape)
             value = transform(unconstrained)
-            jacobian.append(transform.log_abs_det_jacobian(unconstrained, value).sum() + site.spread.log().sum())
+            jacobian.append(
+                transform.log_abs_det_jacobian(unconstrained, value).sum() + site.spread.log().sum()
+            )
             return value
 
         trace = poutine.trace(self._run).get_trace(place)
@@ -133,7 +135,10 @@ class PyroDensity:
 
         def unconstrain(parameters: Tensor) -> Tensor:
             pieces = parameters[order.argsort()].split([len(names) for names in problem.sites.values()])
-            values = {name: piece.reshape(self.sites[name].shape) for name, piece in zip(problem.sites, pieces, strict=True)}
+            values = {
+                name: piece.reshape(self.sites[name].shape)
+                for name, piece in zip(problem.sites, pieces, strict=True)
+            }
             nodes = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
             scaled = [
                 (biject_to(nodes[name]["fn"].support).inv(values[name]) - site.centre) / site.spread

@@ -77,7 +77,9 @@ class Agreement:
     message: str | None = None
 
 
-def judge(draws: Mapping[str, Estimates], yardstick: Mapping[str, Estimates], tolerances: Tolerances) -> Agreement:
+def judge(
+    draws: Mapping[str, Estimates], yardstick: Mapping[str, Estimates], tolerances: Tolerances
+) -> Agreement:
     gaps = []
     for name, reference in yardstick.items():
         if name in draws and reference.sd > 0:

@@ -15,7 +15,17 @@ INTERVAL = (0.025, 0.975)
 STATISTICS = ("mean", "sd", "median", "lower", "upper")
 MAX_R_HAT, MIN_ESS = 1.01, 400
 EVEN_WEIGHTS, USABLE_WEIGHTS, MAX_PARETO_K = 0.9, 0.5, 0.7
-KEYS = ("r_hat", "ess_bulk", "ess_tail", "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
+KEYS = (
+    "r_hat",
+    "ess_bulk",
+    "ess_tail",
+    "acceptance",
+    "divergences",
+    "converged",
+    "elbo",
+    "pareto_k",
+    "weight_ess",
+)
 
 
 def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -91,7 +101,11 @@ def sampler_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
     """Why a sampler is not trusted. Every test is written so that NaN fails it."""
     if math.isnan(diagnostics["r_hat"]):
         return ["a chain is stuck or not finite"]
-    doubts = [] if diagnostics["r_hat"] <= MAX_R_HAT else [f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}"]
+    doubts = (
+        []
+        if diagnostics["r_hat"] <= MAX_R_HAT
+        else [f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}"]
+    )
     for part in ("bulk", "tail"):
         if not diagnostics[f"ess_{part}"] >= MIN_ESS:
             doubts.append(f"{part} ESS is {diagnostics[f'ess_{part}']:.0f}, below {MIN_ESS}")

@@ -47,7 +47,9 @@ def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveChe
         squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.discrete)
         p_values[f"the outcome across {name}"] = stats.chi2.sf(squares.sum(0), len(squares)).mean()
     if observations.sigma is not None and isinstance(problem.priors.get("sigma"), float):
-        squares = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[0, 0] ** 2
+        squares = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[
+            0, 0
+        ] ** 2
         above = stats.chi2.sf(squares, problem.rows["subjects"].sum()).mean()
         p_values["the scatter, given the fixed sigma"] = 2 * min(above, 1 - above)
     return [PredictiveCheck(what, float(p), bool(p < ALARM / len(p_values))) for what, p in p_values.items()]
@@ -68,4 +70,11 @@ def loo(problem: Regression, values: Tensor) -> Loo:
     spread = np.ptp(log_likelihood[0], axis=1) > 0.5  # nearly constant weights have a meaningless k
     unreliable = int(((result.pareto_k.values > MAX_PARETO_K) & spread).sum())
     share = len(chosen) / rows
-    return Loo(float(result.elpd / share), float(result.se / share), float(result.p / share), unreliable, len(chosen), rows)
+    return Loo(
+        float(result.elpd / share),
+        float(result.se / share),
+        float(result.p / share),
+        unreliable,
+        len(chosen),
+        rows,
+    )

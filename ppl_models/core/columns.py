@@ -59,6 +59,7 @@ class Columns:
         categorical: Sequence[str] = (),
         either: Sequence[str] = (),
         drop_incomplete: bool = False,
+        infinite: bool = False,
     ) -> None:
         if not 0 < len(frame) <= MAX_ROWS:
             raise InputError(f"The table has {len(frame):,} rows; it needs from 1 to {MAX_ROWS:,}.")
@@ -74,7 +75,7 @@ class Columns:
             self.values[name] = self._read(name, frame[heading], name in numeric, name in categorical)
         self.dropped = self._leave_out_incomplete(drop_incomplete)
         for name, values in self.values.items():
-            if self.is_numeric(name):
+            if self.is_numeric(name) and not infinite:
                 self.require(name, np.abs(values) < MAX_MAGNITUDE, f"a finite number below {MAX_MAGNITUDE}")
 
     def _read(self, name: str, column: pd.Series, numeric: bool, categorical: bool) -> np.ndarray:
@@ -106,7 +107,9 @@ class Columns:
             return 0
         name = max(blank, key=lambda each: blank[each].sum())
         if incomplete.all():
-            raise InputError(f"No row is complete: column {name!r} is blank in {blank[name].sum():,} of them.")
+            raise InputError(
+                f"No row is complete: column {name!r} is blank in {blank[name].sum():,} of them."
+            )
         if not allowed:
             raise InputError(
                 f"Column {name!r} has no value in {self.where(np.flatnonzero(blank[name]))}. Fill it in, or "
@@ -134,7 +137,9 @@ class Columns:
             raise InputError(f"Column {name!r}, {self.where([row])}: {label(self[name][row])} is not {need}.")
 
     def counts(self, name: str, least: int) -> np.ndarray:
-        self.require(name, (self[name] >= least) & (self[name] % 1 == 0), f"a whole number of {least} or more")
+        self.require(
+            name, (self[name] >= least) & (self[name] % 1 == 0), f"a whole number of {least} or more"
+        )
         return self[name]
 
     def levels(self, name: str) -> list[str]:

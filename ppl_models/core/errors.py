@@ -32,6 +32,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 
 def whole_number(name: str, value: object, least: int, most: int) -> int:
     """An integer argument, checked against its limits."""
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer) or not least <= value <= most or value % 1:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.integer)
+        or not least <= value <= most
+        or value % 1
+    ):
         raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
     return int(value)

@@ -1,6 +1,7 @@
 """Predictors as the columns of a design matrix."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +62,11 @@ def read_predictors(
 
 def terms_of(predictors: Sequence[Predictor]) -> list[str]:
     return [term for predictor in predictors for term in predictor.terms]
+
+
+def element_names(name: str, labels: Sequence[Iterable[object]]) -> list[str]:
+    """A name for each element of an array, given the labels along each of its dimensions."""
+    return [f"{name}[{','.join(map(str, index))}]" if index else name for index in itertools.product(*labels)]
 
 
 def design_matrix(predictors: Sequence[Predictor], values: Mapping[str, np.ndarray], rows: int) -> np.ndarray:

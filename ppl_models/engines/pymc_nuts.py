@@ -36,7 +36,12 @@ def sample(model: Any, **settings: Any) -> Any:
         warnings.simplefilter("ignore")  # later nutpies prefer a name for the metric that earlier ones lack
         # Left to block, nutpie would answer Ctrl-C with part of a trace, as if nothing had happened.
         sampler = nutpie.sample(
-            model, low_rank_modified_mass_matrix=True, progress_bar=False, save_warmup=False, blocking=False, **settings
+            model,
+            low_rank_modified_mass_matrix=True,
+            progress_bar=False,
+            save_warmup=False,
+            blocking=False,
+            **settings,
         )
         try:
             return sampler.wait()
@@ -45,7 +50,9 @@ def sample(model: Any, **settings: Any) -> Any:
             raise
 
 
-def start(problem: Problem, random: np.random.Generator, chains: int = 4, target_accept: float = TARGETS[0]) -> Source:
+def start(
+    problem: Problem, random: np.random.Generator, chains: int = 4, target_accept: float = TARGETS[0]
+) -> Source:
     chains = whole_number("chains", chains, 2, 1024)
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")

@@ -30,7 +30,9 @@ CHECK_EVERY, FEWEST_STEPS = 100, 300
 SETTLED = 0.02  # how far two successive averages may typically lie apart, in sds
 
 
-def optimise(target: Target, mean_field: bool, steps: int, noise: Noise) -> tuple[Gaussian, bool, list[float]]:
+def optimise(
+    target: Target, mean_field: bool, steps: int, noise: Noise
+) -> tuple[Gaussian, bool, list[float]]:
     with torch.no_grad():
         mode, axes = find_modes(target, 1 if target.unimodal else 4, noise).best()
     scale = gaussian_root(axes, mean_field)
@@ -80,11 +82,15 @@ def _mean_and_root(q: Any) -> Tensor:
 
 def _has_settled(visited: Tensor) -> bool:
     earlier, later = (half.mean(0) for half in visited.chunk(2))
-    gaps = (earlier - later)[later != 0].abs() / later[:, 1:].norm(dim=1, keepdim=True).expand_as(later)[later != 0]
+    gaps = (earlier - later)[later != 0].abs() / later[:, 1:].norm(dim=1, keepdim=True).expand_as(later)[
+        later != 0
+    ]
     return bool(gaps.square().mean().sqrt() < SETTLED and gaps.max() < 4 * SETTLED)
 
 
-def start(problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
+def start(
+    problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000
+) -> Source:
     steps = whole_number("steps", steps, 1, 10**7)
     target, noise = PyroDensity(problem.pyro_model()).target(problem), Noise(random, torch.device("cpu"))
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():

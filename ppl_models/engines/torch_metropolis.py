@@ -73,7 +73,9 @@ def jump(state: State, proposal: Mixture, offers: tuple[Tensor, ...]) -> tuple[S
     return State(path[:, :, -1], log_density[:, 0]), path
 
 
-def make_offers(target: Target, proposal: Mixture, shape: tuple[int, int, int], noise: Noise) -> list[tuple[Tensor, ...]]:
+def make_offers(
+    target: Target, proposal: Mixture, shape: tuple[int, int, int], noise: Noise
+) -> list[tuple[Tensor, ...]]:
     """Jumps by (cycle, turn, chain): points, log densities, log weights and the bars for the old weight."""
     points = proposal.sample(math.prod(shape), noise)
     log_densities = target.log_density(points)
@@ -83,7 +85,9 @@ def make_offers(target: Target, proposal: Mixture, shape: tuple[int, int, int], 
     return list(zip(*parts, strict=True))
 
 
-def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) -> tuple[State, Tensor, Tensor]:
+def run(
+    target: Target, state: State, kernel: Kernel, steps: int, noise: Noise
+) -> tuple[State, Tensor, Tensor]:
     """Advance the chains. Returns their state, their path (dataset, dimension, step, chain) and the acceptance."""
     chains, cycles = state.point.shape[-1], math.ceil(steps / (1 + kernel.jumps))
     paths, probabilities, offers = [], [], []
@@ -130,7 +134,9 @@ def warm_up(target: Target, chains: int, steps: int, jumps: int, noise: Noise) -
     return state, Kernel(size * shape, proposal, jumps)
 
 
-def textbook_warm_up(target: Target, chains: int, steps: int, step: Tensor, noise: Noise) -> tuple[State, Kernel]:
+def textbook_warm_up(
+    target: Target, chains: int, steps: int, step: Tensor, noise: Noise
+) -> tuple[State, Kernel]:
     """Start from the prior and tune nothing."""
     start = noise.normal(target.datasets, target.dimension, chains)
     kernel = Kernel(step, None, jumps=0)
@@ -152,7 +158,9 @@ def start(
     if not 0 < burn_in < 1:
         raise InputError(f"burn_in is a share of the steps, between 0 and 1, not {burn_in!r}.")
     if step_size is not None and (jumps or not 0 < step_size < math.inf):
-        raise InputError("step_size must be positive, and belongs to the engine torch-metropolis:random-walk.")
+        raise InputError(
+            "step_size must be positive, and belongs to the engine torch-metropolis:random-walk."
+        )
     target = problem.target(device)
     target, noise = target.straightened() if jumps else target, Noise(random, target.device)
 

@@ -6,7 +6,7 @@ import copy
 import hashlib
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -170,9 +170,19 @@ class Regression(Problem):
     def plot(self, figure: Any, values: Tensor, observed: bool = True) -> str:
         """Draw what these parameter values predict, and return a caption."""
 
-    def plot_candidates(self, figure: Any) -> str | None:
-        """Draw the candidates among the data, if the model has any."""
-        return None
+    @abstractmethod
+    def charts(self, values: Tensor) -> list[Callable[[Any], str]]:
+        """Figures of the findings."""
+
+    def check_charts(self, values: Tensor) -> list[Callable[[Any], str]]:
+        """Figures that only check the fit."""
+        return []
+
+    def plot_prior(self, figure: Any) -> str:
+        import torch
+
+        values = torch.as_tensor(self.sample_prior(1_000, np.random.default_rng(0)))[None]
+        return "What the priors alone predict. " + self.plot(figure, values, observed=False)
 
     def remarks(self, draws: Arrays) -> list[str]:
         """Findings to state in words."""
@@ -247,7 +257,9 @@ class Regression(Problem):
 
     @cached_property
     def scales(self) -> dict[str, Scale]:
-        positive = {name for name, prior in self.priors.items() if isinstance(prior, Prior) and prior.positive}
+        positive = {
+            name for name, prior in self.priors.items() if isinstance(prior, Prior) and prior.positive
+        }
         own: dict[str, Scale] = {name: "log" if name in positive else "linear" for name in self.parameters}
         return own | self.derived_scales()
 
@@ -264,7 +276,9 @@ class Regression(Problem):
     def with_default_priors(self) -> Self:
         """The same problem without the user's priors. Fixed values are structure, and stay."""
         constant = [term for term, x in zip(self.terms, self.rows["x"][0].T, strict=True) if not np.ptp(x)]
-        kept = {name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant}
+        kept = {
+            name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant
+        }
         return self.changed(model=self.model.replace(priors=kept))
 
     def sample_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
@@ -299,7 +313,8 @@ class Regression(Problem):
 
         blocks = list(self.blocks.values())
         families = tuple(
-            (block.name, *(getattr(prior, "family", None) for prior in block.priors.values())) for block in blocks
+            (block.name, *(getattr(prior, "family", None) for prior in block.priors.values()))
+            for block in blocks
         )
         return (type(self), families, tuple(self.data)), self.single_data() | inputs(blocks)
 

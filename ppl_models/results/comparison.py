@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -31,6 +32,7 @@ class Comparison:
     failures: dict[str, str] = field(default_factory=dict)
     no_yardstick: str | None = None
     engines: list[str] | None = None  # those asked for; None if this is one fit alone
+    repeatable: bool = True  # whether one analysis file could make it again
 
     @classmethod
     def of_one(cls, fit: Fit) -> Comparison:
@@ -78,7 +80,9 @@ class Comparison:
         """For each fit, the quantities that only it or only the yardstick has, and so were not compared."""
         ours = list(self.leading.draws) if self.leading else []
         lonely = {
-            name: [each for each in dict.fromkeys([*ours, *fit.draws]) if (each in ours) != (each in fit.draws)]
+            name: [
+                each for each in dict.fromkeys([*ours, *fit.draws]) if (each in ours) != (each in fit.draws)
+            ]
             for name, fit in self.fits.items()
         }
         return {name: quantities for name, quantities in lonely.items() if quantities}
@@ -103,7 +107,9 @@ class Comparison:
         fit, yardstick = self.fits[name], self.leading
         elbo = fit.diagnostics["elbo"]
         same_problem = elbo is not None and yardstick and fit.problem is yardstick.problem
-        return fit.diagnostics | {"kl": max(self.evidence.log_evidence - elbo, 0) if same_problem and self.evidence else None}
+        return fit.diagnostics | {
+            "kl": max(self.evidence.log_evidence - elbo, 0) if same_problem and self.evidence else None
+        }
 
     def gaps(self) -> pd.DataFrame:
         """Every gap from the yardstick with its Monte Carlo error and tolerance, each engine's largest first."""
@@ -116,13 +122,17 @@ class Comparison:
 
         others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
         if others:
-            raise AssertionError("\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others))
+            raise AssertionError(
+                "\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others)
+            )
 
-    def save(self, folder: str | PathLike[str], analysis: Analysis | None = None) -> Path:
+    def save(
+        self, folder: str | PathLike[str], *, inputs: Iterable[Path] = (), analysis: Analysis | None = None
+    ) -> Path:
         """Write the report, the results, the draws and the analysis file. Returns the report's path."""
         from ppl_models.files.results import save
 
-        return save(self, Path(folder), analysis)
+        return save(self, Path(folder), inputs, analysis)
 
     def __repr__(self) -> str:
         from ppl_models.report import comparison_page, terminal

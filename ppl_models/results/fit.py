@@ -59,7 +59,9 @@ class Fit:
     def of(cls, engine: str, origin: Origin, seconds: float) -> Fit:
         raw = origin.raw
         quantities = origin.problem.quantities(raw.values.flatten(2))
-        draws = {name: values.reshape(raw.values.shape[2:]).cpu().numpy() for name, values in quantities.items()}
+        draws = {
+            name: values.reshape(raw.values.shape[2:]).cpu().numpy() for name, values in quantities.items()
+        }
         divergences = None if raw.diverging is None else int(raw.diverging.sum())
         return cls(engine, draws, origin.problem.scales, raw.log_ratios is None, seconds, divergences, origin)
 
@@ -143,7 +145,9 @@ class Fit:
         """A quantity on its scale of comparison, unless it has none or can be infinite there."""
         if name not in self._estimates:
             values = diagnostics.on_scale(self.draws[name], self.scales[name])
-            self._estimates[name] = Estimates.of(values) if self.scales[name] and np.isfinite(values).all() else None
+            self._estimates[name] = (
+                Estimates.of(values) if self.scales[name] and np.isfinite(values).all() else None
+            )
         return self._estimates[name]
 
     @property
@@ -155,7 +159,9 @@ class Fit:
         """What the rule makes of these draws, trusted or not."""
         if not (self.origin and self.origin.rule):
             return {}
-        return self.origin.rule.decide(self.origin.problem, self.draws, lambda x: np.array(diagnostics.mcse(x)))
+        return self.origin.rule.decide(
+            self.origin.problem, self.draws, lambda x: np.array(diagnostics.mcse(x))
+        )
 
     @property
     def decisions(self) -> dict[str, Call]:
@@ -163,7 +169,10 @@ class Fit:
         if not self.calls or self.trusted:
             return self.calls
         reason = f"The computation cannot be trusted: {'; '.join(self.doubts)}."
-        return {subject: replace(call, decision="undecided", reason=reason) for subject, call in self.calls.items()}
+        return {
+            subject: replace(call, decision="undecided", reason=reason)
+            for subject, call in self.calls.items()
+        }
 
     def reweighted(self) -> pd.DataFrame:
         """An approximation's summary after Pareto-smoothed importance sampling."""

@@ -29,11 +29,17 @@ class PooledFit:
     def __init__(self, problem: EmaxProblem) -> None:
         self.problem, self.data = problem, problem.single_data()
         self.names = [*CURVE, *problem.terms]
-        self.fixed = {name: value for name, value in problem.stated.items() if isinstance(value, float)}
+        self.fixed = {
+            name: value
+            for name, value in problem.stated.items()
+            if isinstance(value, float) and name not in problem.model.varied
+        }
         self.free = [name for name in self.names if name not in self.fixed]
         self.observed, self.weight = working_response(self.data)
         tensors = problem.single_tensors()
-        self.curve = mean_response(tensors["dose"][None, :, None], tensors["x"][None] if problem.terms else None)
+        self.curve = mean_response(
+            tensors["dose"][None, :, None], tensors["x"][None] if problem.terms else None
+        )
         log_doses = np.log(problem.doses[problem.doses > 0])
         self.start, self.unit = self._start(log_doses), self._units()
         limits = {"ed50": np.ptp(log_doses) + REACH, "hill": 4.0}
@@ -41,11 +47,17 @@ class PooledFit:
 
     def _start(self, log_doses: np.ndarray) -> dict[str, float]:
         """The best of a grid of ed50 and hill, given which the rest is a straight-line regression."""
-        ed50s = [self.fixed["ed50"]] if "ed50" in self.fixed else np.exp(np.linspace(log_doses[0] - 1, log_doses[-1] + 1, 13))
+        ed50s = (
+            [self.fixed["ed50"]]
+            if "ed50" in self.fixed
+            else np.exp(np.linspace(log_doses[0] - 1, log_doses[-1] + 1, 13))
+        )
         hills = [self.fixed["hill"]] if "hill" in self.fixed else [0.5, 1, 2, 4]
         ed50, hill = (grid.ravel().astype(float) for grid in np.meshgrid(ed50s, hills))
         some = slice(None, None, max(1, len(self.weight) // 5_000))
-        x = fraction_of_emax(torch.tensor(self.data["dose"][some, None]))(torch.tensor(ed50), torch.tensor(hill)).numpy()
+        x = fraction_of_emax(torch.tensor(self.data["dose"][some, None]))(
+            torch.tensor(ed50), torch.tensor(hill)
+        ).numpy()
         weight, y = self.weight[some] / self.weight[some].sum(), self.observed[some]
         xy, xx = (weight * (y - weight @ y)) @ x, weight @ (x - weight @ x) ** 2 + 1e-12
         best = np.argmax(xy**2 / xx)
@@ -60,8 +72,12 @@ class PooledFit:
         return np.array([units.get(name, 1.0) for name in self.free])
 
     def values(self, variables: np.ndarray) -> dict[str, float]:
-        moved = {name: self.start[name] + step for name, step in zip(self.free, variables * self.unit, strict=True)}
-        return {name: np.exp(value) if name in LOGGED else value for name, value in moved.items()} | self.fixed
+        moved = {
+            name: self.start[name] + step for name, step in zip(self.free, variables * self.unit, strict=True)
+        }
+        return {
+            name: np.exp(value) if name in LOGGED else value for name, value in moved.items()
+        } | self.fixed
 
     def mean(self, variables: np.ndarray) -> np.ndarray:
         values = self.values(variables)
@@ -78,14 +94,18 @@ class PooledFit:
             deviance = xlogy(events, events / (trials * p)) + xlogy(failures, failures / (trials * (1 - p)))
             return np.sign(events - trials * p) * np.sqrt(2 * deviance.clip(0))
         slopes = [self.values(variables)[term] for term in self.problem.terms]
-        return np.concatenate([np.sqrt(self.weight) * (self.observed - mean), self.data["scatter"] @ [*slopes, -1]])
+        return np.concatenate(
+            [np.sqrt(self.weight) * (self.observed - mean), self.data["scatter"] @ [*slopes, -1]]
+        )
 
     def solve(self) -> np.ndarray:
         origin = np.zeros(len(self.free))
         size = np.linalg.norm(self.residuals(origin)) or 1.0
         relative: Callable[[np.ndarray], np.ndarray] = lambda variables: self.residuals(variables) / size  # noqa: E731
         bounds = -self.limit, self.limit
-        return optimize.least_squares(relative, origin, "3-point", bounds, ftol=1e-13, xtol=1e-13, gtol=1e-13).x
+        return optimize.least_squares(
+            relative, origin, "3-point", bounds, ftol=1e-13, xtol=1e-13, gtol=1e-13
+        ).x
 
     def slopes(self, variables: np.ndarray) -> np.ndarray:
         """The derivatives of the arms' means, as (arm, variable)."""
@@ -109,7 +129,11 @@ def least_squares(problem: EmaxProblem) -> Baseline | None:
         sigma = np.sqrt(squares / freedom) if freedom > 0 else np.nan
 
     strengths = np.linalg.svd(jacobian, compute_uv=False)
-    exists = len(strengths) == len(best) and strengths[-1] > 1e-5 * strengths[0] and (np.abs(best) < 0.99 * fit.limit).all()
+    exists = (
+        len(strengths) == len(best)
+        and strengths[-1] > 1e-5 * strengths[0]
+        and (np.abs(best) < 0.99 * fit.limit).all()
+    )
     table = pd.DataFrame(np.nan, pd.Index(fit.free, name="quantity"), ["estimate", "se"])
     if exists:
         table["estimate"] = [values[name] for name in fit.free]
@@ -121,12 +145,11 @@ def least_squares(problem: EmaxProblem) -> Baseline | None:
 
 
 def separate_estimates(problem: EmaxProblem) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's own step from the pooled fit in the parameters that vary, and its variance."""
-    fit = PooledFit(problem)
-    varied = problem.model.varied
+    """Each group's own values of what varies (ed50 in logs), one step from the pooled fit, and their variances."""
+    fit, varied = PooledFit(problem), problem.model.varied
     best = fit.solve()
-    root_weight = np.sqrt(fit.weight)
-    slopes = fit.slopes(best)[:, [fit.free.index(name) for name in varied]] * root_weight[:, None]
+    root_weight, columns = np.sqrt(fit.weight), [fit.free.index(name) for name in varied]
+    slopes = fit.slopes(best)[:, columns] * root_weight[:, None]
     residuals = (fit.observed - fit.mean(best)) * root_weight
     steps, variances, left = [], [], 0.0
     for group in range(len(problem.groups)):
@@ -139,4 +162,5 @@ def separate_estimates(problem: EmaxProblem) -> tuple[np.ndarray, np.ndarray]:
     if problem.model.has_sigma and "sigma" not in fit.fixed:
         freedom = problem.rows["subjects"].sum() - np.size(steps)
         noise = (left + fit.data["scatter"][-1, -1] ** 2) / freedom if freedom > 0 else np.inf
-    return np.array(steps), np.array(variances) * noise
+    start, unit = np.array([fit.start[name] for name in varied]), fit.unit[columns]
+    return start + (best[columns] + steps) * unit, np.array(variances) * noise * unit**2

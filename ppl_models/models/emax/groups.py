@@ -71,8 +71,23 @@ def scales(problem: EmaxProblem) -> dict[str, Scale]:
 def values(problem: EmaxProblem, blocks: Blocks) -> dict[str, Tensor]:
     from ppl_models.models.emax.torch_model import by_group
 
-    matrices = [by_group(blocks, name).exp() if name == "ed50" else by_group(blocks, name) for name in _derived(problem)]
+    matrices = [
+        by_group(blocks, name).exp() if name == "ed50" else by_group(blocks, name)
+        for name in _derived(problem)
+    ]
     return dict(zip(scales(problem), (row for matrix in matrices for row in matrix.unbind(1)), strict=True))
+
+
+def new_group(problem: EmaxProblem, blocks: Blocks) -> Blocks:
+    """The parameters of a group that has not been seen."""
+    from ppl_models.models.emax.torch_model import shared_mean
+
+    drawn, random = {}, np.random.default_rng(0)
+    for name in problem.model.varied:
+        sd = blocks[f"{name}_sd"]
+        value = shared_mean(blocks, name) + sd * sd.new_tensor(random.standard_normal(tuple(sd.shape)))
+        drawn[name] = value.exp() if name == "ed50" else value
+    return drawn
 
 
 def choose_centred(problem: EmaxProblem) -> tuple[str, ...]:
@@ -83,6 +98,6 @@ def choose_centred(problem: EmaxProblem) -> tuple[str, ...]:
     if model.parameterisation != "auto":
         return tuple(model.varied) if model.parameterisation == "centred" else ()
     estimates, variances = separate_estimates(problem)
-    spread = (estimates - np.average(estimates, axis=0, weights=1 / variances)) ** 2 / variances
+    spread = (estimates - np.median(estimates, axis=0)) ** 2 / variances
     rich = np.median(spread, axis=0) / 0.455 > 1 + RICH  # 0.455 is the median of a chi-square
     return tuple(name for name, centre in zip(model.varied, rich, strict=True) if centre)

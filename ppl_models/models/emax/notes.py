@@ -29,7 +29,11 @@ def notes(problem: EmaxProblem, draws: Arrays) -> list[Note]:
                 "the priors. The curve and the effects within the tested doses are on firmer ground."
             )
             found.append(Note("unidentified", message))
-    far = [f"{dose:g}" for dose in problem.dose_quantities.effects.values() if dose > FAR * top or dose < problem.doses[0] / FAR]
+    far = [
+        f"{dose:g}"
+        for dose in problem.dose_quantities.effects.values()
+        if dose > FAR * top or dose < problem.doses[0] / FAR
+    ]
     if far:
         message = (
             f"Dose {listed(far)} lies outside the tested doses ({problem.doses[0]:g} to {top:g}). The effect "
@@ -53,9 +57,13 @@ def remarks(problem: EmaxProblem, draws: Arrays) -> list[str]:
             f"the top dose. The probability that no tested dose reaches it is {percent(draws['target_missed'].mean())}."
         )
     if problem.doses[0] > 0:
-        found.append(f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {problem.doses[0]:g}.")
+        found.append(
+            f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {problem.doses[0]:g}."
+        )
     if problem.predictors:
-        found.append("e0 and the effects are those at the reference levels and the means of numeric covariates.")
+        found.append(
+            "e0 and the effects are those at the reference levels and the means of numeric covariates."
+        )
     if problem.groups:
         found.append(f"Quantities without a group's name describe the typical {problem.model.group}.")
     return found

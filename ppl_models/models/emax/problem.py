@@ -17,6 +17,7 @@ from ppl_models.core.terms import design_matrix, read_predictors
 from ppl_models.models.emax import groups
 from ppl_models.models.emax.defaults import default_priors
 from ppl_models.models.emax.quantities import DoseQuantities, effect_name
+from ppl_models.models.emax.ridge import ridge_data
 from ppl_models.models.emax.rows import read_doses, read_outcome, read_table, reduce_to_arms
 from ppl_models.models.emax.spec import Emax
 from ppl_models.models.regression import Arrays, Baseline, Regression
@@ -80,8 +81,16 @@ class EmaxProblem(Regression):
         return groups.complete_prior(self, super().sample_prior(count, random), random)
 
     @cached_property
-    def data(self) -> Arrays:
+    def arms(self) -> Arrays:
         return reduce_to_arms(self.rows, self.discrete)
+
+    @cached_property
+    def data(self) -> Arrays:
+        e0, emax = self.priors["e0"], self.priors["emax"]
+        too_sparse = self.discrete and self.arms["trials"].max() < 5  # for empirical logits
+        if isinstance(e0, Normal | StudentT) and isinstance(emax, Normal | StudentT) and not (self.groups or too_sparse):
+            return self.arms | ridge_data(self.arms, e0, emax)
+        return self.arms
 
     @cached_property
     def dose_quantities(self) -> DoseQuantities:
@@ -118,15 +127,11 @@ class EmaxProblem(Regression):
         return {self.model.dose: self.rows["dose"][0], **cells, **covariates}
 
     def target(self, device: str = "cpu") -> Target:
-        from ppl_models.models.emax.ridge import straightener
-        from ppl_models.models.emax.torch_model import log_density
+        from ppl_models.models.emax.torch_model import log_density, straightener
 
         priors = self.torch_priors(device)
         target = priors.target(log_density(self.data, device), self.size)
-        linear = all(isinstance(self.priors[name], Normal | StudentT) for name in ("e0", "emax"))
-        if not linear or self.groups or (self.discrete and self.data["trials"].max() < 5):
-            return target
-        return replace(target, straighten=straightener(self.data, priors))
+        return replace(target, straighten=straightener(self.data, priors)) if "ridge_weights" in self.data else target
 
     def pyro_model(self) -> Callable[[], Any]:
         from ppl_models.models.emax.pyro_model import model
@@ -157,3 +162,11 @@ class EmaxProblem(Regression):
         from ppl_models.models.emax import plots
 
         return (plots.group_curves if self.groups else plots.curve)(self, figure, values, observed)
+
+    def charts(self, values: Tensor) -> list[Callable[[Any], str]]:
+        from ppl_models.models.emax.plots import shrinkage
+
+        return [
+            partial(self.plot, values=values),
+            *([partial(shrinkage, self, values=values)] if self.groups else []),
+        ]

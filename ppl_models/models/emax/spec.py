@@ -98,5 +98,7 @@ class Emax(RegressionModel):
         from ppl_models.models.emax.problem import EmaxProblem
 
         if candidates is not None and len(candidates):
-            raise InputError("Candidates belong to the logistic model. Ask for other doses with `effects_at`.")
+            raise InputError(
+                "Candidates belong to the logistic model. Ask for other doses with `effects_at`."
+            )
         return EmaxProblem(self, as_frame(data), wanted)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks
+from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks, TorchPriors
+from ppl_models.models.emax.ridge import Line
 from ppl_models.models.emax.spec import CAN_VARY
 from ppl_models.models.regression import Arrays
 
@@ -29,7 +30,9 @@ def shared_mean(blocks: Blocks, name: str) -> Tensor:
     return blocks[name].log() if name == "ed50" else blocks[name]
 
 
-def mean_response(dose: Tensor, x: Tensor | None = None, group: Tensor | None = None) -> Callable[[Blocks], Tensor]:
+def mean_response(
+    dose: Tensor, x: Tensor | None = None, group: Tensor | None = None
+) -> Callable[[Blocks], Tensor]:
     """The curve at each row. Without `x` and `group`, that of the reference subject in the typical group."""
     fraction = fraction_of_emax(dose)
 
@@ -92,3 +95,22 @@ def _normal(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
         return constant - subjects * sigma.log() - squares / (2 * sigma * sigma)
 
     return likelihood
+
+
+def straightener(arrays: Arrays, priors: TorchPriors) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    """A map from the coordinates of `ridge` to the priors' own, whose first two are e0 and emax."""
+    weights, constants, dose = (priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose"))
+    fraction, each_constant = fraction_of_emax(dose[..., None]), list(constants.split(1, 1))
+    centre, spread = priors.centre[:, :2], priors.spread[:, :2]
+    area = spread.prod(1, keepdim=True)
+
+    def straighten(straight: Tensor) -> tuple[Tensor, Tensor]:
+        blocks = priors.blocks(priors.constrain(straight))
+        variance = blocks["sigma"].square() if "sigma" in blocks else 1.0
+        line = Line(weights, each_constant, fraction(blocks["ed50"], blocks["hill"]), variance)
+        emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
+        e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
+        points = torch.cat([(torch.cat([e0, emax], 1) - centre) / spread, straight[:, 2:]], 1)
+        return points, (line.emax_se * line.e0_se / area).log()[:, 0]
+
+    return straighten

@@ -17,7 +17,15 @@ from ppl_models.core.problem import Note, Scale
 from ppl_models.core.settings import Names
 from ppl_models.core.terms import MAX_TERMS, design_matrix, read_predictors
 from ppl_models.models.logistic.candidates import read_candidates
-from ppl_models.models.regression import Arrays, Baseline, Regression, RegressionModel, each, log_ways, moments
+from ppl_models.models.regression import (
+    Arrays,
+    Baseline,
+    Regression,
+    RegressionModel,
+    each,
+    log_ways,
+    moments,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -105,7 +113,9 @@ class LogisticProblem(Regression):
 
     def default_priors(self) -> dict[str, Prior]:
         spreads = self.spread_of_terms(self.rows["x"]).T
-        slopes = {term: Normal(0, each(DEFAULT_SD / sd)) for term, sd in zip(self.terms, spreads, strict=True)}
+        slopes = {
+            term: Normal(0, each(DEFAULT_SD / sd)) for term, sd in zip(self.terms, spreads, strict=True)
+        }
         return {"centred_intercept": Normal(0, DEFAULT_SD), **slopes}
 
     def resolved_model(self) -> Logistic:
@@ -197,10 +207,13 @@ class LogisticProblem(Regression):
 
         return predictions(self, figure, values, observed)
 
-    def plot_candidates(self, figure: Any) -> str | None:
+    def charts(self, values: Tensor) -> list[Callable[[Any], str]]:
         from ppl_models.models.logistic.plots import features
 
-        return features(self, figure) if self.candidates and self.predictors else None
+        return [partial(features, self)] if self.candidates and self.predictors else []
+
+    def check_charts(self, values: Tensor) -> list[Callable[[Any], str]]:
+        return [partial(self.plot, values=values)]
 
 
 def _other_columns(model: Logistic, frame: pd.DataFrame) -> list[str]:

@@ -1,0 +1,150 @@
+"""What the commands do. Each checks its input and its folder before any engine runs."""
+
+from __future__ import annotations
+
+import glob
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+import ppl_models as ppl
+from ppl_models.cli.inputs import analysis_of, pairs
+from ppl_models.core.errors import InputError
+from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
+from ppl_models.files.analysis import Analysis
+from ppl_models.files.folder import Folder
+from ppl_models.files.results import REPORT, RESULTS, draws_files, files_written
+from ppl_models.report.terminal import printable
+
+PRIORS_PAGE = "priors.html"
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, and a line for each stage in a log."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        with console.status("starting") as status:
+            yield lambda message: status.update(Text(message))
+    else:
+        yield lambda message: print(message, file=sys.stderr, flush=True)
+
+
+def _show(result: object, report: Path) -> None:
+    text = f"{result}\n\nReport: {printable(report)}"
+    print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+
+
+def _finish(
+    comparison: ppl.Comparison, out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool
+) -> int:
+    report = comparison.save(out, inputs=inputs, analysis=analysis)
+    _show(comparison, report)
+    agreed = set(comparison.verdicts.values()) <= {"reference", "agrees"}
+    return int(comparison.reference is None or (strict and not agreed))
+
+
+def compare(
+    source: Path, out: Path, flags: dict[str, Any], seed: int | None, engines: str | None, strict: bool
+) -> int:
+    analysis = analysis_of(source, flags, seed=seed, engines=engines)
+    inputs, arguments = [source, *analysis.files], analysis.arguments()
+    Folder(out, inputs).check(files_written({*(analysis.engines or DEFAULT_ENGINES), *YARDSTICKS}))
+    with _progress() as progress:
+        comparison = ppl.compare(
+            **arguments, engines=analysis.engines, tolerances=analysis.tolerances, progress=progress
+        )
+        progress("checking the model and the priors")
+        comparison.notes  # noqa: B018 - a refit, whose progress belongs here
+    return _finish(comparison, out, inputs, analysis, strict)
+
+
+def fit(
+    source: Path,
+    out: Path,
+    flags: dict[str, Any],
+    seed: int | None,
+    engine: str | None,
+    options: list[str],
+    strict: bool,
+) -> int:
+    analysis = analysis_of(source, flags, seed=seed, engine=engine, options=pairs("option", options) or None)
+    inputs, arguments = [source, *analysis.files], analysis.arguments()
+    Folder(out, inputs).check(
+        files_written([engine_named(analysis.engine).name] if analysis.engine else YARDSTICKS)
+    )
+    with _progress() as progress:
+        result = ppl.fit(**arguments, engine=analysis.engine, progress=progress, **analysis.options)
+        progress("checking the model and the priors")
+        result.notes  # noqa: B018 - a refit, whose progress belongs here
+    _finish(ppl.Comparison.of_one(result), out, inputs, analysis, strict)
+    # With no engine named, an untrusted fit means that both yardsticks failed.
+    return int(not result.trusted and (strict or analysis.engine is None))
+
+
+def priors(source: Path, out: Path, flags: dict[str, Any]) -> None:
+    analysis = analysis_of(source, flags)
+    problem = analysis.model.bind(analysis.table()).validate()
+    from ppl_models.report import html, tables, terminal
+    from ppl_models.report.page import Chart, Page, Section
+
+    page = Page(
+        f"Priors of the {problem.title}",
+        problem.model.formula,
+        [Section("", [tables.priors(problem), Chart(problem.plot_prior)])],
+    )
+    with Folder(out, [source, *analysis.files]).writing(replace_run=False) as draft:
+        (draft / PRIORS_PAGE).write_text(html.document(page), encoding="utf-8")
+    _show(terminal.render(page), out / PRIORS_PAGE)
+
+
+def agree(
+    sources: list[str], out: Path, rename: list[str], scales: list[str], tolerances: list[str], strict: bool
+) -> int:
+    stems = [Path(source).name.split(".")[0] for source in sources]
+    names = stems if len(set(stems)) == len(stems) and all(stems) else sources
+    if len(set(names)) < len(names):
+        raise InputError("The same draws are given twice.")
+    files = {
+        name: [Path(source)]
+        if Path(source).exists()
+        else [Path(each) for each in sorted(glob.glob(source))] or [Path(source)]
+        for name, source in zip(names, sources, strict=True)
+    }
+    inputs = [path for paths in files.values() for path in paths]
+    Folder(out, inputs).check([REPORT, RESULTS, *draws_files(names).values()])
+    settings: dict[str, Any] = {
+        "rename": pairs("rename", rename),
+        "scales": pairs("scale", scales),
+        "tolerances": pairs("tolerance", tolerances),
+    }
+    return _finish(ppl.agree(files, **settings), out, inputs, None, strict)
+
+
+def study(
+    kind: str,
+    source: Path,
+    out: Path,
+    flags: dict[str, Any],
+    trials: int | None,
+    seed: int | None,
+    engines: str | None,
+    scheduler: str | None,
+) -> Any:
+    from ppl_models.studies.settings import Calibration, Design
+
+    analysis = analysis_of(source, flags, seed=seed, engines=engines)
+    run, settings = (ppl.calibrate, Calibration) if kind == "calibration" else (ppl.design, Design)
+    stated = dict(settings(**getattr(analysis, kind) | ({} if trials is None else {"trials": trials})))
+    inputs = [source, *analysis.files]
+    Folder(out, inputs).check([*files_written([]), f"{kind}.csv"])
+    result = run(
+        **analysis.arguments(), **stated, engines=analysis.engines, out=out, client=scheduler, progress=True
+    )  # type: ignore[operator]
+    _show(result, result.save(out, inputs=inputs, analysis=analysis))
+    return result

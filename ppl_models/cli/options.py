@@ -1,0 +1,88 @@
+"""The flags that describe an analysis. Those of `[model]` are named after its keys."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+MODEL, RULES, READING = "Model", "Decision and tolerances", "Reading the data"
+LISTS = ("predictors", "covariates", "categorical", "varying", "effects_at", "ed")
+
+# Each flag: the table of the analysis file that it goes to, its type, its metavar and its help.
+FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
+    "model": ("model", str, "KIND", "logistic or emax."),
+    "outcome": ("model", str, "COL", "Logistic: the outcome."),
+    "predictors": ("model", str, "A,B", "Logistic: the predictors; by default, every other column."),
+    "dose": ("model", str, "COL", "Emax: the dose."),
+    "response": ("model", str, "COL", "Emax: a subject's response, or an arm's mean."),
+    "se": ("model", str, "COL", "Emax: the standard error of an arm's mean."),
+    "sd": ("model", str, "COL", "Emax: an arm's standard deviation."),
+    "n": ("model", str, "COL", "Emax: an arm's size."),
+    "events": ("model", str, "COL", "Emax: a binary outcome, or an arm's count of events."),
+    "trials_column": ("model", str, "COL", "The number of subjects behind each count."),
+    "success": ("model", str, "LABEL", "The outcome's label that counts as success."),
+    "covariates": ("model", str, "A,B", "Emax: columns that add to the response."),
+    "categorical": ("model", str, "A,B", "Columns of numbers that are codes of a category."),
+    "reference": ("model", list[str], "COL=LEVEL", "A category's reference level."),
+    "effects_at": ("model", str, "D,D", "Emax: further doses at which to report the effect."),
+    "ed": ("model", str, "P,P", "Emax: the percentages of the effective doses; 90 by default."),
+    "target_effect": ("model", float, "X", "Emax: find the lowest dose with this effect."),
+    "group": ("model", str, "COL", "Emax: the study or population by which parameters vary."),
+    "varying": ("model", str, "A,B", "Emax: which of e0, emax and ed50 vary; all by default."),
+    "parameterisation": ("model", str, "FORM", "Of the groups: auto, centred or non-centred."),
+    "drop_incomplete": ("model", bool, None, "Leave out rows with a blank in a used column."),
+    "prior": ("model", list[str], "NAME=PRIOR", "Such as 'toxicity=normal(-2, 0.5)' or 'hill=1'."),
+    "candidate": ("", list[str], "NAME:A=X,B=Y", "A candidate and its predictors' values."),
+    "candidates": ("", Path, "FILE", "A table with a row for each candidate."),
+    "go": ("decision", str, "RULE", "Such as 'P(ed50 < 10) >= 0.8'."),
+    "stop": ("decision", str, "RULE", "When to stop."),
+    "better": ("decision", str, "WAY", "Whether a higher or a lower response is better."),
+    "tolerance": ("tolerances", list[str], "GAP=X", "mean=0.1, sd=1.1 or interval=0.25."),
+    "sheet": ("reading", str, "NAME", "The sheet of a workbook."),
+    "delimiter": ("reading", str, "CHAR", "What separates the cells."),
+    "decimal": ("reading", str, "CHAR", "The decimal mark, '.' or ','."),
+    "encoding": ("reading", str, "NAME", "Of a text file; UTF-8 by default."),
+}
+PANELS = {"model": MODEL, "reading": READING}
+
+Source = Annotated[
+    Path, Argument(metavar="ANALYSIS.toml|DATA", help="An analysis file, or a table with --model.")
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the report and the results.")]
+Seed = Annotated[int | None, Option(metavar="N", help="By default a new one, which is written out.")]
+Engines = Annotated[str | None, Option(metavar="A,B", help="The engines to run.")]
+Strict = Annotated[bool, Option("--strict", help="Exit with 1 unless every engine agrees.")]
+
+
+def with_analysis_flags(*, study: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command every flag above; it receives those that were used as `flags`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def flagged(**given: Any) -> None:
+            flags = {name: value for name in FLAGS if (value := given.pop(name)) is not None}
+            command(flags=flags, **given)
+
+        parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
+        for name, (table, kind, metavar, text) in FLAGS.items():
+            # In a study, --trials is the number of simulated trials.
+            spellings = ["--trials"] * (name == "trials_column" and not study) + [
+                "--" + name.replace("_", "-")
+            ]
+            option = Option(*spellings, metavar=metavar, help=text, rich_help_panel=PANELS.get(table, RULES))
+            parameters.append(
+                inspect.Parameter(
+                    name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=None,
+                    annotation=Annotated[kind | None, option],
+                )
+            )
+        flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        flagged.__annotations__ = {each.name: each.annotation for each in parameters}
+        return flagged
+
+    return decorate

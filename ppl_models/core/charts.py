@@ -1,0 +1,49 @@
+"""Small pieces that the models' figures and the report's share. They work on any matplotlib axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY, INK = (
+    "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8a8f98", "#1c2128",
+)  # fmt: skip
+
+
+def short(name: object, most: int = 32) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def panels(figure: Any, count: int, columns: int = 4, height: float = 1.9, **options: Any) -> list[Any]:
+    """A grid of axes, in a figure made tall enough for them."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure.set_figheight(height * rows + 0.4)
+    grid = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    for spare in grid[count:]:
+        spare.remove()
+    return list(grid[:count])
+
+
+def density(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """A lightly smoothed histogram between two limits."""
+    from scipy.ndimage import gaussian_filter1d
+
+    counts, edges = np.histogram(values, 80, (low, high if high > low else low + 1))
+    return (edges[1:] + edges[:-1]) / 2, gaussian_filter1d(counts / values.size / np.diff(edges), 1.3)
+
+
+def label_logs(axis: Any, low: float, high: float) -> None:
+    """Round ticks, in natural units, for an axis on which logs are plotted."""
+    spaced = np.exp(np.linspace(low, high, 9)[1::2].clip(-700, 700))
+    digits = 1 if high - low > 2.5 else 2 + max(0, math.ceil(-math.log10(high - low + 1e-12) - 0.4))
+    ticks = sorted({float(f"{tick:.{digits}g}") for tick in spaced})
+    axis.set_ticks(np.log(ticks), [f"{tick:g}" for tick in ticks])
+
+
+def band(axes: Any, x: np.ndarray, draws: np.ndarray, colour: str = BLUE, label: str | None = None) -> None:
+    """The median and 95% interval of curves (x, draw)."""
+    lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=1)
+    axes.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
+    axes.plot(x, median, color=colour, label=label)

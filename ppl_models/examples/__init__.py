@@ -1,0 +1,43 @@
+"""The bundled analyses. The first line of each file says what it is."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppl_models.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from ppl_models.files.analysis import Analysis
+
+FOLDER = Path(__file__).parent
+
+
+def descriptions() -> dict[str, str]:
+    return {
+        path.stem: path.read_text(encoding="utf-8").split("\n")[0].lstrip("# ")
+        for path in sorted(FOLDER.glob("*.toml"))
+    }
+
+
+def example(name: str) -> Analysis:
+    """A bundled analysis, such as "go_no_go" or "dose_response"."""
+    from ppl_models.files.analysis import load
+
+    if name not in descriptions():
+        raise unknown("example", name, descriptions())
+    return load(FOLDER / f"{name}.toml")
+
+
+def copy_example(name: str, folder: Path) -> Path:
+    """Copy an analysis and its data, overwriting nothing. Returns the analysis file's path."""
+    sources = [example(name).data, FOLDER / f"{name}.toml"]
+    for source in sources:
+        if (copy := folder / source.name).exists() and not (
+            copy.is_file() and copy.read_bytes() == source.read_bytes()
+        ):
+            raise InputError(f"{copy} already exists. Move it, or choose another folder (--out).")
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in sources:
+        (folder / source.name).write_bytes(source.read_bytes())
+    return folder / f"{name}.toml"

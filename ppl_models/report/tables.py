@@ -1,0 +1,152 @@
+"""The report's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ppl_models.checks.diagnostics import EVEN_WEIGHTS, STATISTICS
+from ppl_models.core.text import number
+from ppl_models.report.page import Table
+from ppl_models.report.words import explain
+
+if TYPE_CHECKING:
+    from ppl_models.models.regression import Regression
+    from ppl_models.results.comparison import Comparison
+    from ppl_models.results.fit import Fit
+
+MOST_GAPS = 20
+
+
+def of_frame(frame: pd.DataFrame, caption: str = "", words: int = 1) -> Table:
+    rows = [
+        [number(cell) if isinstance(cell, float) else str(cell) for cell in row]
+        for row in frame.astype(object).to_numpy()
+    ]
+    return Table([str(name) for name in frame.columns], rows, caption, words)
+
+
+def interval(figures: Mapping[str, float]) -> str:
+    """The median and its 95% interval."""
+    median, lower, upper = (number(figures[name], _width(figures)) for name in STATISTICS[2:])
+    return f"{median} ({lower} to {upper})"
+
+
+def _width(figures: Mapping[str, float]) -> float:
+    return (figures["upper"] - figures["lower"]) / 4
+
+
+def summary(fit: Fit, most: int | None = None) -> Table:
+    baseline = fit.review.baseline
+    header, rows = ["quantity", "median", "2.5%", "97.5%", "mean", "sd"], []
+    for name, figures in list(fit.figures.items())[:most]:
+        row = [
+            name,
+            *(number(figures[key], _width(figures)) for key in ("median", "lower", "upper", "mean")),
+            number(figures["sd"]),
+        ]
+        if baseline and name in baseline.table.index:
+            estimate, se = baseline.table.loc[name]
+            row.append(
+                "none"
+                if pd.isna(estimate)
+                else number(estimate, se) + ("" if pd.isna(se) else f" ({number(se)})")
+            )
+        elif baseline:
+            row.append("")
+        rows.append(row)
+    caption = f"From {fit.size:,} draws of {fit.engine}."
+    if len(rows) < len(fit.figures):
+        caption += f" {len(fit.figures) - len(rows):,} more quantities are not shown."
+    if baseline and baseline.table["estimate"].isna().any():
+        caption += f" 'none': the data alone give no finite {baseline.method} estimate."
+    return Table(header + ([f"{baseline.method} (se)"] if baseline else []), rows, caption)
+
+
+def verdicts(comparison: Comparison) -> Table:
+    rows = [[name, verdict, explain(comparison, name)] for name, verdict in comparison.verdicts.items()]
+    return Table(["engine", "verdict", "why"], rows, words=3, badge=1)
+
+
+def side_by_side(comparison: Comparison, names: list[str]) -> Table:
+    fits = comparison.fits
+    rows = [
+        [name, *(interval(fit.figures[name]) if name in fit.figures else "–" for fit in fits.values())]
+        for name in names
+    ]
+    return Table(["quantity", *fits], rows, "Each engine's median and 95% interval.")
+
+
+def worst_gaps(comparison: Comparison) -> Table | None:
+    gaps = comparison.gaps()
+    if gaps.empty:
+        return None
+    worst = gaps.loc[(gaps["gap"].abs() / gaps["tolerance"]).sort_values(ascending=False).index]
+    worst = worst.drop_duplicates(["engine", "quantity"])[:MOST_GAPS]
+    caption = (
+        "The largest gaps, the worst first: in the yardstick's sds or, for an sd, as the log of the ratio."
+    )
+    return of_frame(worst.rename(columns={"error": "Monte Carlo error"}), caption, words=3)
+
+
+def diagnostics(comparison: Comparison) -> Table:
+    formats = {
+        "r_hat": ("R-hat", ".3f"), "ess_bulk": ("bulk ESS", ",.0f"), "ess_tail": ("tail ESS", ",.0f"),
+        "acceptance": ("accepted", ".2f"), "divergences": ("diverged", ",d"), "elbo": ("ELBO", ",.2f"),
+        "kl": ("KL", ".3f"), "weight_ess": ("weight ESS", ".0%"), "pareto_k": ("Pareto k", ".2f"),
+        "draws": ("draws", ",d"), "seconds": ("seconds", ".2f"),
+    }  # fmt: skip
+    found: dict[str, dict[str, Any]] = {}
+    for name, fit in comparison.fits.items():
+        found[name] = comparison.diagnostics(name) | {"draws": fit.size, "seconds": fit.seconds}
+        if (found[name]["weight_ess"] or 0) >= EVEN_WEIGHTS:
+            found[name]["pareto_k"] = None  # of nearly constant weights it says nothing, and would alarm
+    used = [key for key in formats if any(each[key] is not None for each in found.values())]
+    rows = [
+        [
+            name,
+            "yes" if comparison.fits[name].trusted else "no",
+            *("–" if each[key] is None else format(each[key], formats[key][1]) for key in used),
+        ]
+        for name, each in found.items()
+    ]
+    return Table(["engine", "trusted", *(formats[key][0] for key in used)], rows, words=2)
+
+
+def reweighting(comparison: Comparison) -> Table | None:
+    """For each approximation that does not agree, its worst quantities before and after reweighting."""
+    rows, yardstick = [], comparison.leading
+    for name, fit in comparison.fits.items():
+        if (
+            yardstick
+            and fit.origin
+            and not fit.sampler
+            and (culprits := comparison.agreements[name].culprits)
+        ):
+            repaired = fit.reweighted()
+            for quantity in list(dict.fromkeys(gap.quantity for gap in culprits))[:3]:
+                sides = fit.figures[quantity], repaired.loc[quantity], yardstick.figures[quantity]
+                rows.append([name, quantity, *map(interval, sides)])
+    caption = (
+        "What Pareto-smoothed reweighting would repair. It is reliable only where Pareto k is below 0.7."
+    )
+    return (
+        Table(["engine", "quantity", "as fitted", "reweighted", "yardstick"], rows, caption, words=2)
+        if rows
+        else None
+    )
+
+
+def priors(problem: Regression) -> Table:
+    rows = []
+    for name, prior in problem.explicit_priors().items():
+        if isinstance(prior, float | int):
+            rows.append([name, "fixed", f"{prior:g}", ""])
+            continue
+        figures = dict(zip(STATISTICS[2:], prior.distribution().ppf([0.5, 0.025, 0.975]), strict=True))
+        rows.append(
+            [name, "stated" if name in problem.stated else "default", f"{prior:.6g}", interval(figures)]
+        )
+    return Table(["parameter", "source", "prior", "median (95% range)"], rows, words=3)
