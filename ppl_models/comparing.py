@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ppl_models.backends.nutpie_runs import compiling_worker
 from ppl_models.core.errors import InputError, UntrustedFitWarning
 from ppl_models.core.problem import Model, Problem
 from ppl_models.core.tolerances import Tolerances
 from ppl_models.decision import Decision
 from ppl_models.engines import DEFAULT_ENGINES, ENGINES, YARDSTICKS, engines_named
 from ppl_models.fitting import Progress, Run, choose_seed, prepare
+from ppl_models.models.regression import Regression
 
 if TYPE_CHECKING:
     from ppl_models.results.comparison import Comparison
+
+NUTS = YARDSTICKS[1]
 
 
 def compare(
@@ -27,10 +34,12 @@ def compare(
     decision: Any = None,
     tolerances: Tolerances | Mapping[str, float] | None = None,
     progress: Progress | None = None,
+    parallel: bool = False,
 ) -> Comparison:
     """Fit a model with several engines, by default six, and judge each against the yardstick.
 
-    A yardstick is added if none is asked for. An engine that raises costs only its own row.
+    A yardstick is added if none is asked for. An engine that raises costs only its own row. With
+    `parallel`, NUTS compiles in a second process, so a script needs an `if __name__ == "__main__"` guard.
     """
     asked = None if engines is None else engines_named(engines)
     seed, tolerances = choose_seed(seed), Tolerances.of(tolerances)
@@ -41,41 +50,37 @@ def compare(
             raise InputError(f"{name} needs a declaration of the model that was not given.")
     asked = asked or [name for name in DEFAULT_ENGINES if name in possible]
 
-    panel = Panel(problem, rule, seed, tolerances, progress)
-    for name in asked:
-        panel.add(name)
-    while True:
-        for name in YARDSTICKS:
-            if name in possible and not panel.trusted_yardsticks():
-                panel.add(name)
-        comparison = panel.comparison(asked)
-        if not panel.draw_more(comparison):
-            break
+    apart = parallel and NUTS in asked and len(asked) > 1 and isinstance(problem, Regression)
+    with compiling_worker(problem) if apart else nullcontext() as worker:
+        comparison = Panel(problem, rule, seed, tolerances, progress, worker).run(asked, possible)
     if comparison.reference is None:
         warnings.warn(f"There is no yardstick. {comparison.no_yardstick}", UntrustedFitWarning, stacklevel=2)
     return comparison
 
 
+@dataclass
 class Panel:
     """The engines at work on one problem."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        rule: Decision | None,
-        seed: int,
-        tolerances: Tolerances,
-        progress: Progress | None,
-    ) -> None:
-        self.problem, self.rule, self.seed, self.tolerances, self.progress = (
-            problem,
-            rule,
-            seed,
-            tolerances,
-            progress,
-        )
-        self.runs: dict[str, Run] = {}
-        self.failures: dict[str, str] = {}
+    problem: Problem
+    rule: Decision | None
+    seed: int
+    tolerances: Tolerances
+    progress: Progress | None
+    worker: Executor | None  # in which NUTS runs
+    runs: dict[str, Run] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def run(self, asked: list[str], possible: list[str]) -> Comparison:
+        for name in sorted(asked, key=lambda name: name == NUTS):  # last, to give it time to compile
+            self.add(name)
+        while True:
+            for name in YARDSTICKS:
+                if name in possible and not self.trusted_yardsticks():
+                    self.add(name)
+            comparison = self.comparison(asked)
+            if not self.draw_more(comparison):
+                return comparison
 
     def add(self, name: str) -> None:
         if name not in self.runs and name not in self.failures:
@@ -85,7 +90,8 @@ class Panel:
         """Start an engine, or have it draw more. Returns whether anything changed."""
         try:
             if growth is None:
-                self.runs[name] = Run(name, self.problem, self.rule, self.seed, self.progress)
+                options: dict[str, Any] = {"worker": self.worker} if name == NUTS and self.worker else {}
+                self.runs[name] = Run(name, self.problem, self.rule, self.seed, self.progress, **options)
             elif not self.runs[name].grow(growth):
                 return False
             self.runs[name].settle(self.tolerances)

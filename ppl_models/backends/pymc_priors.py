@@ -1,36 +1,27 @@
 """Priors in PyMC.
 
-Each is a standard variable, moved and scaled by `pm.Data`. NUTS then starts and steps alike in any units,
-and one compiled model serves every data set, whatever its default priors.
+Each is a standard variable, moved and scaled by the inputs, so NUTS starts and steps alike in any units.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ppl_models.core.blocks import Block, arguments
+from ppl_models.core.blocks import Block
+
+Data = dict[str, Any]
 
 
-def inputs(blocks: Sequence[Block]) -> dict[str, np.ndarray]:
-    """The numbers in the priors, by the names of their `pm.Data`."""
-    values = {f"{block.name}_fixed": np.array(list(block.fixed.values()), float) for block in blocks}
-    for block in blocks:
-        values |= {f"{site}_prior": np.array(arguments(priors)) for site, priors in block.sites.items()}
-    return values
-
-
-def sample(block: Block, near: tuple[Any, Any] | None = None) -> Any:
-    """Declare a block's free entries, and return the whole vector.
+def sample(block: Block, data: Data, near: tuple[Any, Any] | None = None) -> Any:
+    """Declare a block's free entries, and return the whole vector, or the scalar.
 
     `near` is where a real parameter is expected and how widely: NUTS then moves it in those terms.
     """
-    numbers, pieces = inputs([block]), []
+    pieces = []
     for site, priors in block.sites.items():
-        given, name, size = _data(f"{site}_prior", numbers), f"{site}_standard", len(priors)
+        given, name, size = data[f"{site}_prior"], f"{site}_standard", () if block.scalar else len(priors)
         match next(iter(priors.values())).family:
             case "normal":
                 value = _located(partial(pm.Normal, name, shape=size), given[0], given[1], near)
@@ -42,13 +33,13 @@ def sample(block: Block, near: tuple[Any, Any] | None = None) -> Any:
                 value = given[0] * pm.HalfNormal(name, shape=size)
         pieces.append(pm.Deterministic(site, value))
     if block.fixed:
-        pieces.append(_data(f"{block.name}_fixed", numbers))
+        pieces.append(data[f"{block.name}_fixed"])
     return pieces[0] if len(pieces) == 1 else pt.concatenate(pieces)[block.order]
 
 
-def sample_around(block: Block, mean: Any, sd: Any) -> Any:
+def sample_around(block: Block, data: Data, mean: Any, sd: Any) -> Any:
     """Declare a block of `Latent` entries as normal around other variables."""
-    given = _data(f"{block.name}_prior", inputs([block]))
+    given = data[f"{block.name}_prior"]
     family = partial(pm.Normal, f"{block.name}_standard", shape=len(block.priors))
     return pm.Deterministic(block.name, _located(family, mean, sd, (given[0], given[1])))
 
@@ -67,7 +58,3 @@ def binomial_logp(events: Any, trials: Any, logits: Any) -> Any:
     It stays on the logits, whereas `pm.Binomial` goes through probabilities, which saturate.
     """
     return pt.sum(events * logits - trials * pt.softplus(logits))
-
-
-def _data(name: str, numbers: dict[str, np.ndarray]) -> Any:
-    return pt.specify_shape(pm.Data(name, numbers[name]), numbers[name].shape)

@@ -39,13 +39,13 @@ def on_scale(values: np.ndarray, scale: Scale) -> np.ndarray:
     return quietly({"log": np.log, "logit": logit}.get(scale or "", np.asarray), values)
 
 
-def order_statistics(count: int) -> list[int]:
-    """Where the median and the interval's ends stand among sorted draws, any of which may be infinite."""
-    return [round(share * (count - 1)) for share in (0.5, *INTERVAL)]
+def positions(count: int, shares: Iterable[float]) -> list[int]:
+    """Where quantiles stand among sorted draws. They are not interpolated, since a draw may be infinite."""
+    return [min(max(round(share * (count + 1)) - 1, 0), count - 1) for share in shares]
 
 
 def summarise(values: np.ndarray) -> dict[str, float]:
-    at = order_statistics(values.size)
+    at = positions(values.size, (0.5, *INTERVAL))
     figures = quietly(values.mean), quietly(values.std, ddof=1), *np.partition(values.ravel(), at)[at]
     return dict(zip(STATISTICS, map(float, figures), strict=True))
 

@@ -57,7 +57,11 @@ def compare(
     Folder(out, inputs).check(files_written({*(analysis.engines or DEFAULT_ENGINES), *YARDSTICKS}))
     with _progress() as progress:
         comparison = ppl.compare(
-            **arguments, engines=analysis.engines, tolerances=analysis.tolerances, progress=progress
+            **arguments,
+            engines=analysis.engines,
+            tolerances=analysis.tolerances,
+            progress=progress,
+            parallel=True,
         )
         progress("checking the model and the priors")
         comparison.notes  # noqa: B018 - a refit, whose progress belongs here

@@ -14,6 +14,10 @@ class Block:
     name: str
     priors: Mapping[str, Prior | float]
 
+    @property
+    def scalar(self) -> bool:
+        return list(self.priors) == [self.name]
+
     @cached_property
     def sites(self) -> dict[str, dict[str, Prior]]:
         """The free entries by family: one vector variable is far faster than many scalar ones."""

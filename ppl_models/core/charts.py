@@ -17,8 +17,8 @@ def short(name: object, most: int = 32) -> str:
 
 def panels(figure: Any, count: int, columns: int = 4, height: float = 1.9, **options: Any) -> list[Any]:
     """A grid of axes, in a figure made tall enough for them."""
-    columns = min(columns, count)
     rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)
     figure.set_figheight(height * rows + 0.4)
     grid = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for spare in grid[count:]:

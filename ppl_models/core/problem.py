@@ -41,6 +41,7 @@ class Problem(ABC):
     # Quantities that measure potency, and the one whose sign says whether the compound helps.
     potencies: Sequence[str] = ()
     benefit: str | None = None
+    constants: Sequence[str] = ()  # parameters that a constraint holds still, as on a correlation's diagonal
 
     @property
     @abstractmethod

@@ -13,7 +13,7 @@ def number(value: Any, spread: float | None = None, digits: int = 3) -> str:
     if spread and 0 < spread < abs(value):
         digits = min(max(digits, math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 2), 15)
     magnitude = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
-    if -5 < magnitude < 9:
+    if -5 < magnitude < max(digits, 5):
         return f"{value:.{max(digits - 1 - magnitude, 0)}f}"
     return f"{value:.{digits - 1}e}"
 

@@ -54,12 +54,10 @@ class Observations:
         return {"outcome": outcome, "within": within}
 
 
-def simulate_trials(problem: Regression, truths: np.ndarray, random: np.random.Generator) -> Regression:
-    """A batch with this problem's design and priors, and outcomes drawn at each column of `truths`."""
-    simulated = Observations.at(problem, torch.as_tensor(truths)[None]).simulate(random)
-    rows = {name: np.repeat(array, truths.shape[1], axis=0) for name, array in problem.rows.items()}
-    rows |= {name: np.ascontiguousarray(array[0].T) for name, array in simulated.items()}
-    return problem.changed(rows=rows, frozen_priors=problem.priors)
+def simulate_trials(batch: Regression, truths: Tensor, random: np.random.Generator) -> Regression:
+    """The batch with new outcomes, each data set's drawn at its own parameters (dataset, parameter, 1)."""
+    simulated = Observations.at(batch, truths).simulate(random)
+    return batch.changed(rows=batch.rows | {name: array[..., 0] for name, array in simulated.items()})
 
 
 def spread_out(values: Tensor, count: int) -> Tensor:

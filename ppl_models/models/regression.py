@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PlainSerializer, PlainValidator
 
+from ppl_models.backends.pymc_inputs import Inputs
 from ppl_models.core.blocks import Block
 from ppl_models.core.columns import Columns, find, fold, label
 from ppl_models.core.errors import InputError
@@ -124,6 +125,7 @@ class Regression(Problem):
     table: Columns
     outcome: str  # the column that `rows["outcome"]` came from
     discrete: bool
+    per_row: ClassVar[tuple[str, ...]]  # the arrays in `data` whose length follows the data's
     positive: ClassVar[tuple[str, ...]] = ()
     frozen_priors: dict[str, Prior | float] | None = None
 
@@ -200,12 +202,15 @@ class Regression(Problem):
 
     @cached_property
     def stated(self) -> dict[str, Prior | float]:
-        """The user's priors, by the parameters' own names."""
+        return self.read_priors(self.model.priors)
+
+    def read_priors(self, given: Mapping[str, Any]) -> dict[str, Prior | float]:
+        """The user's priors, checked and by the parameters' own names."""
         stated: dict[str, Prior | float] = {}
         names = [name for block in self.layout().values() for name in block]
         whole = {fold(predictor.column): predictor.terms for predictor in self.predictors if predictor.levels}
         # A prior on a category holds for each of its levels that has none of its own.
-        for key, prior in sorted(self.model.priors.items(), key=lambda item: fold(item[0]) not in whole):
+        for key, prior in sorted(_parse_priors(given).items(), key=lambda item: fold(item[0]) not in whole):
             for name in whole.get(fold(key)) or [find(key, names, "parameter in the priors:")]:
                 positive = name in self.positive
                 try:
@@ -284,7 +289,9 @@ class Regression(Problem):
     def sample_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Draws of shape (parameter, draw) from the prior of a single data set."""
         priors: list[Any] = [self.priors[name] for name in self.parameters]
-        return np.array([prior.distribution().rvs(count, random_state=random) for prior in priors])
+        return np.array([prior.distribution().rvs(count, random_state=random) for prior in priors]).reshape(
+            -1, count
+        )
 
     # Backends
 
@@ -308,15 +315,12 @@ class Regression(Problem):
 
         return {name: torch.tensor(array) for name, array in self.single_data().items()}
 
-    def pymc_inputs(self) -> tuple[Any, dict[str, Any]]:
-        from ppl_models.backends.pymc_priors import inputs
+    def packed_inputs(self) -> Inputs:
+        return Inputs(self.blocks.values(), self.single_data(), self.per_row)
 
-        blocks = list(self.blocks.values())
-        families = tuple(
-            (block.name, *(getattr(prior, "family", None) for prior in block.priors.values()))
-            for block in blocks
-        )
-        return (type(self), families, tuple(self.data)), self.single_data() | inputs(blocks)
+    def pymc_inputs(self) -> tuple[Any, dict[str, Any]]:
+        inputs = self.packed_inputs()
+        return inputs.structure, inputs.packed()
 
     # Batches
 
@@ -337,6 +341,18 @@ class Regression(Problem):
         chosen = np.asarray(datasets)
         present = self.rows["weight"][chosen].any(0)
         return self.changed(rows={name: array[chosen][:, present] for name, array in self.rows.items()})
+
+    def repeated(self, count: int, random: np.random.Generator | None = None) -> Self:
+        """A batch of copies of this data set's design. With `random`, a model may draw each one's rows anew."""
+        return self.changed(rows={name: array.repeat(count, axis=0) for name, array in self.rows.items()})
+
+    @abstractmethod
+    def redesigned(self, n: int | None, doses: Sequence[float] | None) -> Self:
+        """The design with another sample size or other doses, and the same priors."""
+
+    def with_truth(self, truth: Mapping[str, Any]) -> Self:
+        """The problem whose priors are these true values and, for the rest, this one's priors."""
+        return self.changed(frozen_priors=self.priors | self.read_priors(truth))
 
     def stack(self, problems: Sequence[Regression]) -> Self:
         """One batch of problems that have this one's `batch_key`."""

@@ -80,7 +80,7 @@ def computation(comparison: Comparison) -> Answer:
     confirmed = [
         name
         for name, verdict in comparison.verdicts.items()
-        if verdict == "agrees" and comparison.fits[name].sampler
+        if verdict == "agrees" and comparison.fits[name].sampler and comparison.fits[name].trusted
     ]
     detail = f"{fit.engine} passed its diagnostics" + (
         f", and {listed(confirmed)} confirms it." if confirmed else "."

@@ -43,7 +43,7 @@ def _styles(comparison: Comparison) -> dict[str, dict[str, Any]]:
     }
 
 
-def _legend(figure: Any, axes: Any) -> None:
+def legend(figure: Any, axes: Any) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, columnspacing=1)
 
 
@@ -74,7 +74,7 @@ def posteriors(comparison: Comparison, names: list[str], figure: Any) -> str:
         axes.set(title=short(name), yticks=[], ylim=0)
         axes.spines["left"].set_visible(False)
         _name_axis(axes.xaxis, leading, name)
-    _legend(figure, grid[0])
+    legend(figure, grid[0])
     return "Each engine's posterior. Approximations are dashed, and positive quantities are on a log axis."
 
 
@@ -103,7 +103,7 @@ def gaps(comparison: Comparison, names: list[str], figure: Any) -> str:
         axes.locator_params(axis="x", nbins=4)
     grid[0].set_yticks(range(len(names)), map(short, names))
     grid[0].invert_yaxis()
-    _legend(figure, grid[0])
+    legend(figure, grid[0])
     return (
         f"Gaps from {comparison.reference}, with 95% Monte Carlo intervals. An engine agrees when all of its "
         "intervals lie inside the green tolerance bands."
@@ -141,7 +141,7 @@ def pairs(comparison: Comparison, names: list[str], figure: Any) -> str:
         axes.set(xlabel=short(couple[0]), ylabel=short(couple[1]))
         for axis, name in zip((axes.xaxis, axes.yaxis), couple, strict=True):
             _name_axis(axis, leading, name)
-    _legend(figure, grid[0])
+    legend(figure, grid[0])
     return f"Draws of {leading.engine} in pairs, with each engine's 95% covariance ellipse. Mean-field ellipses cannot tilt."
 
 
@@ -184,7 +184,7 @@ def elbo(comparison: Comparison, figure: Any) -> str:
     axes.set(xlabel="step", ylabel="ELBO", xscale="log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
-    _legend(figure, axes)
+    legend(figure, axes)
     return "The ELBO as each optimiser ran; Pyro's is a noisy estimate. Its shortfall from the log evidence is the KL divergence."
 
 

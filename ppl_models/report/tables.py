@@ -31,7 +31,7 @@ def of_frame(frame: pd.DataFrame, caption: str = "", words: int = 1) -> Table:
 def interval(figures: Mapping[str, float]) -> str:
     """The median and its 95% interval."""
     median, lower, upper = (number(figures[name], _width(figures)) for name in STATISTICS[2:])
-    return f"{median} ({lower} to {upper})"
+    return f"{median} ({lower}\u00a0to\u00a0{upper})"
 
 
 def _width(figures: Mapping[str, float]) -> float:

@@ -72,8 +72,12 @@ class Fit:
     @property
     def parameters(self) -> list[str]:
         """The quantities on which convergence is judged: constants among them are no failure to move."""
-        names = self.problem.parameters if self.problem else self.draws
-        return [name for name in names if self.origin or np.ptp(self.draws[name]) > 0] or list(names)
+        if self.problem:
+            return [name for name in self.problem.parameters if name not in self.problem.constants]
+        moving = [
+            name for name, values in self.draws.items() if 0 < diagnostics.quietly(np.ptp, values) < np.inf
+        ]
+        return moving or list(self.draws)
 
     @property
     def size(self) -> int:

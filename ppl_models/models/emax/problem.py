@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 class EmaxProblem(Regression):
     model: Emax
     title = "Emax dose-response model"
+    per_row = ("dose", "group", "x", "mean", "weight", "events", "trials", "ridge_weights")
     positive = ("ed50", "hill", "sigma", "e0_sd", "emax_sd", "ed50_sd")
 
     def __init__(self, model: Emax, frame: pd.DataFrame, wanted: Sequence[str]) -> None:
@@ -88,7 +89,11 @@ class EmaxProblem(Regression):
     def data(self) -> Arrays:
         e0, emax = self.priors["e0"], self.priors["emax"]
         too_sparse = self.discrete and self.arms["trials"].max() < 5  # for empirical logits
-        if isinstance(e0, Normal | StudentT) and isinstance(emax, Normal | StudentT) and not (self.groups or too_sparse):
+        if (
+            isinstance(e0, Normal | StudentT)
+            and isinstance(emax, Normal | StudentT)
+            and not (self.groups or too_sparse)
+        ):
             return self.arms | ridge_data(self.arms, e0, emax)
         return self.arms
 
@@ -104,6 +109,16 @@ class EmaxProblem(Regression):
     def potencies(self) -> list[str]:  # type: ignore[override]
         effective = [*self.dose_quantities.of_asymptote, *self.dose_quantities.of_top]
         return ["ed50", *effective, *(f"ed50[{group}]" for group in self.groups)]
+
+    def redesigned(self, n: int | None, doses: Sequence[float] | None) -> EmaxProblem:
+        from ppl_models.models.emax.redesign import redesigned_frame
+
+        # The parameterisation is the data's, whatever the placeholder outcomes would suggest.
+        model = self.resolved_model().replace(**({"parameterisation": "non-centred"} if self.groups else {}))
+        new = EmaxProblem(model, redesigned_frame(self, n, doses), self.wanted)
+        if (set(new.terms), new.groups) != (set(self.terms), self.groups):
+            raise InputError(f"{n} subjects are too few to have every level and group of the data.")
+        return new.changed(centred=self.centred, frozen_priors=self.priors)
 
     def derived_scales(self) -> dict[str, Scale]:
         return groups.scales(self) | self.dose_quantities.scales()
@@ -131,7 +146,11 @@ class EmaxProblem(Regression):
 
         priors = self.torch_priors(device)
         target = priors.target(log_density(self.data, device), self.size)
-        return replace(target, straighten=straightener(self.data, priors)) if "ridge_weights" in self.data else target
+        return (
+            replace(target, straighten=straightener(self.data, priors))
+            if "ridge_weights" in self.data
+            else target
+        )
 
     def pyro_model(self) -> Callable[[], Any]:
         from ppl_models.models.emax.pyro_model import model
@@ -141,7 +160,7 @@ class EmaxProblem(Regression):
     def pymc_model(self) -> Any:
         from ppl_models.models.emax.pymc_model import model
 
-        return model(self.blocks, self.single_data())
+        return model(self.blocks, self.packed_inputs())
 
     def baseline(self) -> Baseline | None:
         from ppl_models.models.emax.baseline import least_squares

@@ -6,6 +6,7 @@ can move e0 and emax in standard errors from that regression's estimates. This i
 variables: a poor estimate costs efficiency, never correctness.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,23 @@ def working_response(data: Arrays) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ridge_data(data: Arrays, e0: Prior, emax: Prior) -> Arrays:
-    """What `Line` needs of each data set: weights (dataset, 2, arm) and constants (dataset, 6, 1)."""
+    """What `Line` needs of each data set: weights (dataset, arm, 2) and constants (dataset, 6)."""
     observed, weight = working_response(data)
     (e0_mean, e0_sd), (emax_mean, emax_sd) = e0.centre_and_spread, emax.centre_and_spread
-    weights = np.stack([weight, weight * (observed - np.reshape(e0_mean, (-1, 1)))], axis=1)
-    constants = *weights.sum(-1).T, e0_mean, e0_sd**-2.0, emax_mean, emax_sd**-2.0
-    return {"ridge_weights": weights, "ridge_constants": np.stack(np.broadcast_arrays(*constants), 1)[..., None]}
+    weights = np.stack([weight, weight * (observed - np.reshape(e0_mean, (-1, 1)))], axis=-1)
+    constants = *weights.sum(1).T, e0_mean, e0_sd**-2.0, emax_mean, emax_sd**-2.0
+    return {"ridge_weights": weights, "ridge_constants": np.stack(np.broadcast_arrays(*constants), 1)}
 
 
 class Line:
-    """The regression on `fraction` (..., arm, point), in plain arithmetic that torch and PyTensor both do."""
+    """The regression of y on x, the fraction of emax, by arithmetic that torch and PyTensor share.
 
-    def __init__(self, weights: Any, constants: list[Any], fraction: Any, variance: Any) -> None:
+    `sums` are those of x, xy and x² over the arms, with the first of `ridge_weights`; the second holds y too.
+    """
+
+    def __init__(self, sums: Sequence[Any], constants: Sequence[Any], variance: Any) -> None:
+        x_sum, xy_sum, xx_sum = sums
         weight_sum, y_sum, self.origin, e0_precision, emax_mean, emax_precision = constants
-        sums = weights @ fraction
-        x_sum, xy_sum, xx_sum = sums[..., :1, :], sums[..., 1:, :], weights[..., :1, :] @ (fraction * fraction)
         total = weight_sum + variance * e0_precision  # e0's prior is one more observation, at dose 0
         self.x_mean, self.y_mean = x_sum / total, y_sum / total
         shrinkage = variance * emax_precision

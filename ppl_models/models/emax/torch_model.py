@@ -99,15 +99,18 @@ def _normal(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
 
 def straightener(arrays: Arrays, priors: TorchPriors) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
     """A map from the coordinates of `ridge` to the priors' own, whose first two are e0 and emax."""
-    weights, constants, dose = (priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose"))
-    fraction, each_constant = fraction_of_emax(dose[..., None]), list(constants.split(1, 1))
+    weights, constants, dose = (
+        priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose")
+    )
+    fraction, each_constant = fraction_of_emax(dose[..., None]), constants[..., None].split(1, 1)
     centre, spread = priors.centre[:, :2], priors.spread[:, :2]
     area = spread.prod(1, keepdim=True)
 
     def straighten(straight: Tensor) -> tuple[Tensor, Tensor]:
         blocks = priors.blocks(priors.constrain(straight))
         variance = blocks["sigma"].square() if "sigma" in blocks else 1.0
-        line = Line(weights, each_constant, fraction(blocks["ed50"], blocks["hill"]), variance)
+        x = fraction(blocks["ed50"], blocks["hill"])
+        line = Line([*(weights.mT @ x).split(1, 1), weights.mT[:, :1] @ (x * x)], each_constant, variance)
         emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
         e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
         points = torch.cat([(torch.cat([e0, emax], 1) - centre) / spread, straight[:, 2:]], 1)

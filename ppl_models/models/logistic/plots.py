@@ -61,7 +61,7 @@ def features(problem: LogisticProblem, figure: Any) -> str:
             axes.set_xticks(range(len(predictor.levels)), [short(level, 10) for level in predictor.levels])
             marks = [predictor.levels.index(mark) for mark in marks]
         else:
-            axes.hist(column, 20, color=BLUE, alpha=0.6, histtype="stepfilled")
+            axes.hist(column, 20, color=BLUE, alpha=0.3, histtype="stepfilled")
         axes.vlines(
             marks, 0, 1 if len(marks) <= MOST_NAMED else 0.15, color=RED, transform=axes.get_xaxis_transform()
         )

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ppl_models.backends.torch_priors import Blocks
 
 DEFAULT_SD = 2.5
+INTERCEPTS = ("intercept", "centred_intercept")
 
 
 class Logistic(RegressionModel):
@@ -48,7 +49,7 @@ class Logistic(RegressionModel):
 
     @model_validator(mode="after")
     def _one_intercept(self) -> Self:
-        if {"intercept", "centred_intercept"} <= set(map(fold, self.priors)):
+        if set(INTERCEPTS) <= set(map(fold, self.priors)):
             raise InputError("Put a prior on 'intercept' or on 'centred_intercept', not on both.")
         return self
 
@@ -79,6 +80,8 @@ class LogisticProblem(Regression):
     model: Logistic
     title = "Logistic risk model"
     discrete = True
+    population: Arrays | None = None  # the rows from which a new design samples
+    per_row = ("x", "events", "trials")
 
     def __init__(self, model: Logistic, frame: pd.DataFrame, candidates: Any) -> None:
         self.model, self.outcome = model, model.outcome
@@ -146,6 +149,35 @@ class LogisticProblem(Regression):
         }
         return design_matrix(self.predictors, columns, len(self.candidates))
 
+    def redesigned(self, n: int | None, doses: Sequence[float] | None) -> Self:
+        if doses or not n:
+            raise InputError("`doses` belong to the design of a dose-response model.")
+        ones = np.ones((1, n))
+        rows = {
+            "x": self.rows["x"][:, np.arange(n) % self.size],
+            "outcome": 0 * ones,
+            "weight": ones,
+            "subjects": ones,
+        }
+        return self.changed(rows=rows, population=self.rows)
+
+    def repeated(self, count: int, random: np.random.Generator | None = None) -> Self:
+        batch = super().repeated(count)
+        if random and self.population:  # each trial's subjects are a sample of the data's
+            x, weight = self.population["x"][0], self.population["weight"][0]
+            batch.rows["x"] = x[random.choice(len(x), (count, self.size), p=weight / weight.sum())]
+        return batch
+
+    def with_truth(self, truth: Mapping[str, Any]) -> Self:
+        named = [name for name in INTERCEPTS if name in map(fold, truth)]
+        if not named or named[0] in self.explicit_priors():
+            return super().with_truth(truth)
+        # The truth states one intercept, and the analysis has its prior on the other.
+        priors = {name: prior for name, prior in self.priors.items() if name not in INTERCEPTS} | {
+            named[0]: 0.0
+        }
+        return self.changed(model=self.model.replace(priors=priors), frozen_priors=priors).with_truth(truth)
+
     def derived_scales(self) -> dict[str, Scale]:
         scales: dict[str, Scale] = {"intercept": "linear"} if self.model.centred else {}
         scales |= {f"p[{name}]": "logit" for name in self.candidates}
@@ -186,7 +218,7 @@ class LogisticProblem(Regression):
     def pymc_model(self) -> Any:
         from ppl_models.models.logistic.pymc_model import model
 
-        return model(self.blocks, self.single_data())
+        return model(self.blocks, self.packed_inputs())
 
     def baseline(self) -> Baseline:
         return self._baseline

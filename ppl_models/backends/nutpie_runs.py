@@ -1,0 +1,85 @@
+"""Compiling and sampling with nutpie, here or in a process of its own. Only arrays come back."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ppl_models.core.problem import Problem
+
+MODELS_KEPT = 8
+_compiled: dict[Any, Any] = {}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Numba and PyTensor remark on their own speed, and later nutpies on the name of an option."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def compile_model(problem: Problem) -> None:
+    """Compiling takes seconds, so a compiled model is kept and given each new data set."""
+    key = problem.pymc_inputs()[0]
+    if key not in _compiled:
+        with _quiet():
+            import nutpie
+
+            _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.sites))
+        if len(_compiled) > MODELS_KEPT:
+            del _compiled[next(iter(_compiled))]
+
+
+def sample(problem: Problem, **settings: Any) -> tuple[np.ndarray, np.ndarray, float]:
+    """The parameters as (parameter, chain, draw), which transitions diverged, and the mean acceptance."""
+    compile_model(problem)
+    key, inputs = problem.pymc_inputs()
+    model = _compiled[key].with_data(**inputs)
+    with _quiet():
+        import nutpie
+
+        # Left to block, nutpie would answer Ctrl-C with part of a trace, as if nothing had happened.
+        options = {"progress_bar": False, "save_warmup": False, "blocking": False}
+        sampler = nutpie.sample(model, low_rank_modified_mass_matrix=True, **options, **settings)
+        try:
+            trace = sampler.wait()
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+    diverging = trace["sample_stats"]["diverging"].values
+    sites = [trace["posterior"][site].values.reshape(*diverging.shape, -1) for site in problem.sites]
+    values = np.moveaxis(np.concatenate(sites, axis=-1, dtype=float), -1, 0)[problem.site_order()]
+    return values, diverging, float(trace["sample_stats"]["mean_tree_accept"].values.mean())
+
+
+@contextmanager
+def compiling_worker(problem: Problem) -> Iterator[Executor]:
+    """A process that starts compiling at once, so that other engines can run meanwhile."""
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent) as worker:
+        worker.submit(compile_model, problem)
+        process = set(multiprocessing.active_children()) - others
+        try:
+            yield worker
+        finally:
+            for each in process:
+                each.terminate()
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end when it does."""
+
+    def watch() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

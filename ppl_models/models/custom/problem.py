@@ -1,0 +1,91 @@
+"""The user's own model with its data. The torch engines run on the Pyro declaration's log density."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ppl_models.backends.target import Target
+from ppl_models.core.errors import InputError
+from ppl_models.core.problem import Problem, Scale
+from ppl_models.core.terms import element_names
+from ppl_models.models.custom.sameness import check_same_density
+from ppl_models.models.custom.spec import Custom
+
+MAX_PARAMETERS = 1_000
+
+
+def _names(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[str]]:
+    return {name: element_names(name, [range(size) for size in shape]) for name, shape in shapes.items()}
+
+
+class CustomProblem(Problem):
+    title = "Custom model"
+
+    def __init__(self, model: Custom, arguments: tuple[Any, ...]) -> None:
+        self.sides: dict[str, Any] = {}
+        if model.pyro is not None:
+            from ppl_models.models.custom.pyro_side import PyroSide
+
+            self.sides["pyro"] = PyroSide(model.pyro, arguments)
+        if model.pymc is not None:
+            from ppl_models.models.custom.pymc_side import PymcSide
+
+            self.sides["pymc"] = PymcSide(model.pymc, arguments)
+        self.backends = (*self.sides, *(["torch"] if "pyro" in self.sides else []))
+        self.first = next(iter(self.sides.values()))
+        count = sum(int(np.prod(shape)) for shape in self.first.shapes.values())
+        if not 0 < count <= MAX_PARAMETERS:
+            raise InputError(f"The model has {count:,} parameters; it needs from 1 to {MAX_PARAMETERS:,}.")
+        if len(self.sides) == 2:
+            check_same_density(*self.sides.values())
+
+    @cached_property
+    def sites(self) -> dict[str, list[str]]:
+        return _names(self.first.shapes)
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        return [name for names in self.sites.values() for name in names]
+
+    @cached_property
+    def constants(self) -> list[str]:  # type: ignore[override]
+        points = [
+            np.concatenate([np.ravel(point[name]) for name in self.sites])
+            for point in self.first.random_points(3)
+        ]
+        return [
+            name
+            for name, spread in zip(self.parameters, np.ptp(points, axis=0), strict=True)
+            if spread < 1e-300
+        ]
+
+    @cached_property
+    def derived(self) -> list[str]:
+        return [name for names in _names(self.first.derived).values() for name in names]
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        own = {name: self.first.scales[site] for site, names in self.sites.items() for name in names}
+        return own | dict.fromkeys(self.derived, "linear")
+
+    @property
+    def size(self) -> int:
+        return self.sides["pyro"].density.terms if "pyro" in self.sides else 1
+
+    def quantities(self, values: Tensor) -> dict[str, Tensor]:
+        derived = self.first.derive(values).unbind(1) if self.derived else ()
+        return super().quantities(values) | dict(zip(self.derived, derived, strict=True))
+
+    def target(self, device: str = "cpu") -> Target:
+        if device != "cpu":
+            raise InputError("A custom model runs on the CPU only.")
+        return self.sides["pyro"].density.target(self)
+
+    def pyro_model(self) -> Callable[[], Any]:
+        return self.sides["pyro"].model
+
+    def pymc_model(self) -> Any:
+        return self.sides["pymc"].model

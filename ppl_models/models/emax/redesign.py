@@ -1,0 +1,37 @@
+"""A table like the user's, for another sample size or other doses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.core.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_models.models.emax.problem import EmaxProblem
+
+
+def redesigned_frame(problem: EmaxProblem, n: int | None, doses: Sequence[float] | None) -> pd.DataFrame:
+    """New doses get equal arms, and the data's own keep their shares. The outcomes are only placeholders."""
+    model, subjects = problem.model, problem.rows["subjects"][0]
+    if model.se:
+        raise InputError(
+            "Standard errors do not say how many subjects an arm has. To vary `n` or `doses`, give `sd` and `n`."
+        )
+    total = n or int(subjects.sum())
+    # Evenly spaced subjects of the data, in the order of their groups and doses, lend their other columns.
+    order = np.lexsort([problem.rows[name][0] for name in ("dose", "group") if name in problem.rows])
+    lenders = order[subjects[order].cumsum().searchsorted((np.arange(total) + 0.5) * subjects.sum() / total)]
+    frame = problem.frame().iloc[lenders].reset_index(drop=True)
+    if doses:
+        frame[model.dose] = np.resize(doses, total)
+    if frame[model.dose].nunique() < len(set(doses or problem.doses[: min(len(problem.doses), 2)])):
+        raise InputError(f"{total} subjects are too few for these doses.")
+    if size := model.n or model.trials:
+        design = [model.dose, *model.covariates, *([model.group] if model.group else [])]
+        frame = frame.groupby(design, as_index=False).size().rename(columns={"size": size})
+        frame[[problem.outcome, *([model.sd] if model.sd else [])]] = 0.0
+    return frame

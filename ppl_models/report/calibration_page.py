@@ -1,0 +1,111 @@
+"""The report of a calibration study."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_models.checks import uniformity
+from ppl_models.core.charts import GREY, panels, short
+from ppl_models.core.errors import listed
+from ppl_models.core.text import number
+from ppl_models.report import tables
+from ppl_models.report.figures import COLOURS, MOST_PANELS, legend
+from ppl_models.report.page import Answer, Answers, Chart, Page, Section, Table
+
+if TYPE_CHECKING:
+    from ppl_models.studies.calibration import CalibrationStudy
+
+
+def page(study: CalibrationStudy) -> Page:
+    problem, trials = study.plan.problem, study.settings.trials
+    meaning = (
+        "In each trial the truth was drawn from the prior and the data from the truth. If an engine is right, the "
+        "truth's rank among its draws is uniform. A right engine fails in at most 5% of studies; a small fault "
+        "can pass until there are more trials."
+    )
+    sections = [
+        Section("", [*(_verdict(study, engine) for engine in study.plan.engines), meaning]),
+        Section("Ranks and coverage", [Chart(partial(_ranks, study)), _coverage(study)]),
+        Section("Priors", [tables.priors(problem)]),
+    ]
+    return Page(
+        f"Calibration: {problem.title}",
+        f"{problem.model.formula}; {trials:,} trials; seed {study.seed}",
+        sections,
+    )
+
+
+def _verdict(study: CalibrationStudy, engine: str) -> Answers:
+    rows = study.table[study.table["engine"] == engine].sort_values("p_value")
+    untrusted = f"{study.untrusted[engine]:,} of {study.settings.trials:,} fits were not trusted; every fit is counted."
+    if study.calibrated[engine]:
+        return Answers(
+            [
+                Answer(
+                    engine, "calibrated", "good", f"Every quantity's ranks stay within the band. {untrusted}"
+                )
+            ]
+        )
+    failed = listed(rows.loc[~rows["passed"], "quantity"])
+    return Answers(
+        [Answer(engine, "not calibrated", "bad", f"The ranks leave the band for {failed}. {untrusted}")]
+    )
+
+
+def _coverage(study: CalibrationStudy) -> Table:
+    levels = [column.removeprefix("coverage_") for column in study.table if column.startswith("coverage_")]
+
+    def share(row: Any, level: str) -> str:
+        return (
+            "–"
+            if np.isnan(row[f"coverage_{level}"])
+            else f"{row[f'coverage_{level}']:.1%} ± {row[f'error_{level}']:.1%}"
+        )
+
+    rows = [
+        [
+            row["engine"],
+            row["quantity"],
+            "passed" if row["passed"] else "failed",
+            number(row["p_value"], digits=2),
+            *(share(row, level) for level in levels),
+        ]
+        for _, row in study.table.iterrows()
+    ]
+    caption = f"How often each interval holds the truth, with its Monte Carlo error. Ranks fail at a p-value below {study.level:.2g}."
+    return Table(
+        ["engine", "quantity", "ranks", "p-value", *(f"{level}% interval" for level in levels)],
+        rows,
+        caption,
+        words=3,
+        badge=2,
+    )
+
+
+def _ranks(study: CalibrationStudy, figure: Any) -> str:
+    trials, smallest = study.settings.trials, study.table.groupby("quantity", sort=False)["p_value"].min()
+    worst = set(smallest.nsmallest(MOST_PANELS).index)
+    shown = [at for at, name in enumerate(study.quantities) if name in worst]
+    x = np.array([0, *uniformity.POINTS / uniformity.RANKS, 1])
+
+    def excess(counts: np.ndarray) -> np.ndarray:
+        return np.array([0, *counts / trials, 1]) - x
+
+    grid = panels(figure, len(shown), height=2.1)
+    for axes, at in zip(grid, shown, strict=True):
+        axes.fill_between(
+            x, *map(excess, uniformity.band(trials, study.level)), color=GREY, alpha=0.25, linewidth=0
+        )
+        for engine, ranks, colour in zip(
+            study.plan.engines, study.sums["ranks"], COLOURS[::2] + COLOURS[1::2], strict=False
+        ):
+            axes.plot(x, excess(uniformity.ecdf(ranks[at])), color=colour, label=engine)
+        axes.set(title=short(study.quantities[at]), xticks=[0, 0.5, 1])
+    legend(figure, grid[0])
+    return (
+        "The ECDF of the truth's rank, less the uniform one, with a band that a right engine stays inside for all "
+        "quantities at once in 95% of studies. Up and then down means intervals too narrow; a hump means bias."
+    )

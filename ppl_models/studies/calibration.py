@@ -1,0 +1,164 @@
+"""Simulation-based calibration (Talts et al. 2018), with the likelihood as a test quantity (Modrák et al. 2023)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_models.backends.target import one_thread
+from ppl_models.batches import Batch, fit_batch
+from ppl_models.checks import screen, uniformity
+from ppl_models.engines import ENGINES
+from ppl_models.models.observations import Observations, simulate_trials
+from ppl_models.models.regression import Arrays, Regression
+from ppl_models.report import calibration_page
+from ppl_models.report.page import Page
+from ppl_models.studies import chunks
+from ppl_models.studies.settings import Calibration
+from ppl_models.studies.study import Plan, Study
+
+FALSE_ALARMS = 0.05  # for each engine, shared among its quantities
+LEVELS = (0.5, 0.8, 0.95)
+LIKELIHOOD = "log-likelihood"
+
+
+def calibrate(
+    model: Any,
+    data: Any,
+    *,
+    engines: Sequence[str] | None = None,
+    trials: int = 1_000,
+    seed: int | None = None,
+    candidates: Any = None,
+    decision: Any = None,
+    ess: int = 1_000,
+    out: str | PathLike[str] | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> CalibrationStudy:
+    """Draw parameters from the prior, simulate the table's design, fit, and rank the truth among the draws.
+
+    With `out`, finished chunks are kept there and a broken run resumes. `client` is a Dask client or the
+    address of a scheduler.
+    """
+    settings = Calibration(trials=trials, ess=ess)
+    plan = Plan.of(model, data, candidates, decision, engines, settings.ess)
+    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings()}, seed)
+    work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)
+    return CalibrationStudy(
+        plan, settings, store.seed, *chunks.run(work, [size], settings.trials, store, client, progress)
+    )
+
+
+def _log_likelihood(problem: Regression, values: Tensor) -> Tensor:
+    blocks = values.split(max(1, 500_000 // problem.rows["weight"].size), -1)
+    return torch.cat(
+        [torch.as_tensor(Observations.at(problem, some).log_likelihood().sum(1)) for some in blocks], -1
+    )
+
+
+@one_thread()
+def _run_chunk(plan: Plan, seed: int, chunk: chunks.Chunk) -> Arrays:
+    random, names = np.random.default_rng([seed, chunk.first]), plan.quantities(plan.problem)
+    parameters = torch.as_tensor(plan.problem.sample_prior(chunk.trials, random).T[..., None])
+    trials = simulate_trials(plan.problem.repeated(chunk.trials), parameters, random)
+    quantities = trials.quantities(parameters)
+    truth = torch.stack([*(quantities[name] for name in names), _log_likelihood(trials, parameters)], 1)
+    tie_breaks = random.random(truth.shape[:2])
+
+    def keep(batch: Batch) -> Arrays:
+        draws, true = batch.draws[:, batch.asked].flatten(2), truth[batch.datasets]
+        spaced = torch.linspace(
+            0, draws.shape[-1] - 1, uniformity.RANKS - 1
+        ).long()  # and so nearly independent
+        likelihoods = _log_likelihood(batch.problem, batch.raw.values.flatten(2)[..., spaced])
+        thinned = torch.cat([draws[..., spaced], likelihoods[:, None]], 1)
+        ties = (thinned == true).sum(-1).numpy()
+        ranks = (thinned < true).sum(-1).numpy() + (tie_breaks[batch.datasets] * (ties + 1)).astype(int)
+        ends = screen.order_statistics(
+            draws, [(1 + side * level) / 2 for side in (-1, 1) for level in LEVELS]
+        )
+        lower, upper = ends.chunk(2, -1)
+        return {"ranks": ranks, "covered": ((lower <= true[:, :-1]) & (true[:, :-1] <= upper)).numpy()}
+
+    each = [
+        fit_batch(trials, ENGINES[name], [seed, chunk.first], plan.ess, names, keep) for name in plan.engines
+    ]
+    return {
+        "ranks": np.array(
+            [[np.bincount(ranks, minlength=uniformity.RANKS) for ranks in kept["ranks"].T] for kept in each]
+        ),
+        "covered": np.array([kept["covered"].sum(0) for kept in each]),
+        "untrusted": np.array([(~kept["trusted"]).sum() for kept in each]),
+    }
+
+
+@dataclass(repr=False)
+class CalibrationStudy(Study):
+    """`calibrated` has each engine's verdict, and `table` the p-values and the coverage."""
+
+    kind = "calibration"
+    sums: Arrays
+
+    @property
+    def quantities(self) -> list[str]:
+        return [*self.plan.quantities(self.plan.problem), LIKELIHOOD]
+
+    @property
+    def level(self) -> float:
+        """Of each quantity's test."""
+        return FALSE_ALARMS / len(self.quantities)
+
+    @property
+    def untrusted(self) -> dict[str, int]:
+        """How many fits of each engine failed their diagnostics. They count in every figure."""
+        return dict(zip(self.plan.engines, self.sums["untrusted"].tolist(), strict=True))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        rows, trials = [], self.settings.trials
+        for engine, histograms, covered in zip(
+            self.plan.engines, self.sums["ranks"], self.sums["covered"], strict=True
+        ):
+            shares = np.vstack(
+                [covered / trials, np.full(len(LEVELS), np.nan)]
+            )  # the likelihood has no interval
+            for quantity, histogram, coverage in zip(self.quantities, histograms, shares, strict=True):
+                p = uniformity.p_value(histogram)
+                rows.append({"engine": engine, "quantity": quantity, "p_value": p, "passed": p >= self.level})
+                for level, share in zip(LEVELS, coverage, strict=True):
+                    rows[-1] |= {
+                        f"coverage_{level * 100:.0f}": share,
+                        f"error_{level * 100:.0f}": (share * (1 - share) / trials) ** 0.5,
+                    }
+        return pd.DataFrame(rows)
+
+    @property
+    def calibrated(self) -> dict[str, bool]:
+        return {
+            engine: bool(self.table.loc[self.table["engine"] == engine, "passed"].all())
+            for engine in self.plan.engines
+        }
+
+    def page(self) -> Page:
+        return calibration_page.page(self)
+
+    def as_json(self) -> dict[str, Any]:
+        table = self.table.set_index(["engine", "quantity"])
+        engines = {
+            name: {
+                "calibrated": calibrated,
+                "untrusted": self.untrusted[name],
+                "quantities": table.loc[name].to_dict("index"),
+            }
+            for name, calibrated in self.calibrated.items()
+        }
+        return {"engines": engines}

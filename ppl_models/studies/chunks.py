@@ -1,0 +1,139 @@
+"""Long runs in chunks that have seeds of their own, so that any order, machine or restart gives the same sums."""
+
+import hashlib
+import json
+import tempfile
+import zipfile
+from collections.abc import Callable, Generator
+from concurrent.futures import as_completed
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from ppl_models.batches import threads
+from ppl_models.core.errors import InputError
+from ppl_models.fitting import choose_seed
+from ppl_models.models.regression import Arrays
+
+FORMAT = 1
+CONNECT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Chunk:
+    cell: int
+    first: int  # trial
+    trials: int
+
+    @property
+    def file(self) -> str:
+        return f"{self.cell}-{self.first}-{self.trials}.npz"
+
+
+class Store:
+    """Finished chunks, in a folder named after the settings and the seed, so that other runs' never mix in."""
+
+    def __init__(self, out: str | PathLike[str] | None, settings: dict[str, Any], seed: int | None) -> None:
+        text = json.dumps({"format": FORMAT, **settings}, sort_keys=True, default=str, indent=1)
+        key, self.folder = hashlib.sha256(text.encode()).hexdigest()[:16], None
+        if out is not None and seed is None:  # without a seed, carry on with that of the last such run
+            earlier = sorted(
+                Path(out).glob(f"chunks/{key}-seed-*/settings.json"), key=lambda path: path.stat().st_mtime
+            )
+            seed = int(earlier[-1].parent.name.rpartition("-")[2]) if earlier else None
+        self.seed = choose_seed(seed)
+        if out is not None:
+            self.folder = Path(out) / "chunks" / f"{key}-seed-{self.seed}"
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / "settings.json").write_text(text + "\n", encoding="utf-8")
+
+    def read(self, chunk: Chunk) -> Arrays | None:
+        """None if it is missing or damaged, and so must be run."""
+        if self.folder is None:
+            return None
+        try:
+            with np.load(self.folder / chunk.file, allow_pickle=False) as stored:
+                return dict(stored)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def write(self, chunk: Chunk, sums: Any) -> None:
+        if self.folder:
+            with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".part", delete=False) as file:
+                np.savez_compressed(file, **sums)
+            Path(file.name).replace(self.folder / chunk.file)
+
+
+def run(
+    work: Callable[[Chunk], Arrays], sizes: list[int], trials: int, store: Store, client: Any, progress: bool
+) -> list[Arrays]:
+    """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials."""
+    chunks = [
+        Chunk(cell, first, min(size, trials - first))
+        for cell, size in enumerate(sizes)
+        for first in range(0, trials, size)
+    ]
+    done = {chunk: sums for chunk in chunks if (sums := store.read(chunk))}
+    missing, console = [chunk for chunk in chunks if chunk not in done], Console(stderr=True)
+    results = _on_threads(work, missing) if client is None else _on_dask(work, missing, client)
+    with (
+        Progress(
+            *Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not progress
+        ) as bar,
+        closing(results),
+    ):
+        task = bar.add_task(
+            "trials", total=trials * len(sizes), completed=sum(chunk.trials for chunk in done)
+        )
+        for chunk, sums in results:
+            store.write(chunk, sums)
+            done[chunk] = sums
+            bar.advance(task, chunk.trials)
+            if progress and not console.is_terminal and len(done) % max(1, len(chunks) // 20) == 0:
+                console.print(f"{len(done)} of {len(chunks)} chunks")
+    totals: list[Arrays] = [{} for _ in sizes]
+    for chunk in chunks:  # in a fixed order, since floating-point sums depend on it
+        totals[chunk.cell] = {
+            key: totals[chunk.cell].get(key, 0) + array for key, array in done[chunk].items()
+        }
+    return totals
+
+
+def _on_threads(
+    work: Callable[[Chunk], Arrays], chunks: list[Chunk]
+) -> Generator[tuple[Chunk, Arrays], None, None]:
+    with threads() as pool:
+        futures = {pool.submit(work, chunk): chunk for chunk in chunks}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+
+
+def _on_dask(
+    work: Callable[[Chunk], Arrays], chunks: list[Chunk], client: Any
+) -> Generator[tuple[Chunk, Arrays], None, None]:
+    """Dask reruns the chunks of a worker that dies."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("A scheduler needs Dask. Install ppl-models with its `cluster` extra.") from None
+    try:
+        connection = (
+            distributed.Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
+            if isinstance(client, str)
+            else nullcontext(client)
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
+    with connection as connected:
+        futures = dict(zip(connected.map(work, chunks, pure=False), chunks, strict=True))
+        try:
+            for future in distributed.as_completed(futures, loop=connected.loop):
+                yield futures[future], future.result()
+        finally:
+            connected.cancel(list(futures))

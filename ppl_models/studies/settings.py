@@ -1,0 +1,30 @@
+"""The `[calibration]` and `[design]` tables of an analysis file."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from ppl_models.core.settings import Settings
+
+DEFAULT_ENGINES = ("torch-metropolis", "torch-vi", "torch-vi:mean-field")
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
+
+
+def _dose_sets(given: Any) -> Any:
+    sets = as_list(given)
+    return [as_list(each) for each in sets] if sets and np.ndim(sets[0]) else [sets] if sets else []
+
+
+class Calibration(Settings):
+    trials: Annotated[int, Field(ge=20, le=10_000_000)] = 1_000
+    ess: Annotated[int, Field(ge=400, le=100_000)] = 1_000
+
+
+class Design(Calibration):
+    truth: dict[str, Any] = {}  # noqa: RUF012
+    n: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], BeforeValidator(as_list)] = []  # noqa: RUF012
+    doses: Annotated[list[list[Annotated[float, Field(ge=0)]]], BeforeValidator(_dose_sets)] = []  # noqa: RUF012
