@@ -31,8 +31,8 @@ def agree(
 ) -> Comparison:
     """Judge sets of draws against one of them, by default the first.
 
-    A set is a `Fit`; a mapping of arrays (chain, draw, ...); a table; the result of PyMC, Pyro, NumPyro or
-    CmdStanPy; or the path of a netCDF, CmdStan or table file. `rename` maps a quantity or a whole vector to
+    A set is a `Fit`; a mapping of arrays (chain, draw, ...); a table; the result of PyMC, Pyro or
+    NumPyro; or the path of a netCDF, CmdStan or table file. `rename` maps a quantity or a whole vector to
     another name, in every set. `scales` overrides the scale on which a quantity is compared.
     """
     if not isinstance(draws, Mapping) or len(draws) < 2:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -19,7 +17,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ppl_models.backends.target import one_thread
+from ppl_models.backends.threads import own_threads
 from ppl_models.checks import screen
 from ppl_models.checks.diagnostics import INTERVAL, MAX_R_HAT, MIN_ESS, STATISTICS
 from ppl_models.core.columns import find
@@ -29,8 +27,8 @@ from ppl_models.engines import Engine, engine_named
 from ppl_models.fitting import choose_seed
 from ppl_models.models.regression import Arrays, Regression, RegressionModel
 
-DRAWS_PER_ESS = 2.3
-ATTEMPTS, GROWTH = 4, 3
+DRAWS_PER_ESS = 2.5
+ATTEMPTS, GROWTH = 5, 2
 VALUES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}
 _one_at_a_time = threading.Lock()  # Pyro and PyMC keep global state
 
@@ -141,18 +139,6 @@ def fit_batch(
     return kept
 
 
-@contextmanager
-def threads(device: str = "cpu") -> Iterator[ThreadPoolExecutor]:
-    """A chunk for each core, rather than each core on part of every small tensor."""
-    cores = min(torch.get_num_threads(), os.cpu_count() or 1, 4) if device == "cpu" else 1
-    with one_thread():
-        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
 def _summaries(batch: Batch) -> Arrays:
     draws = batch.draws.flatten(2)
     mean = draws.mean(-1, keepdim=True)
@@ -258,7 +244,7 @@ def fit_many(
         )
         return pd.DataFrame(labels | figures | {"trusted": kept["trusted"].repeat(len(names))})
 
-    with threads(device) as pool:
+    with own_threads() if device == "cpu" else own_threads(most=1) as pool:
         table = pd.concat(pool.map(fit_chunk, chunks)).sort_values(
             "dataset", kind="stable", ignore_index=True
         )

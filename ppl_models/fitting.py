@@ -66,26 +66,23 @@ class Run:
         self.fit = self._draw(draws or (first if self.engine.sampler else ENOUGH_ESS))
 
     def _timed(self, doing: str, work: Callable[[], Any]) -> Any:
-        from ppl_models.backends.target import one_thread
+        from ppl_models.backends.threads import own_threads
 
         self.progress(f"{self.engine.name}: {doing}")
         began = time.perf_counter()
-        with one_thread():
+        with own_threads():
             result = work()
         self.seconds += time.perf_counter() - began
         return result
 
     def _draw(self, count: int) -> Fit:
-        from ppl_models.backends.target import one_thread
         from ppl_models.results.fit import Fit, Origin
 
         def refit(problem: Problem) -> Fit:
             return first_trusted(problem, self.rule, self.seed, self.progress)
 
         raw = self._timed(f"taking {count:,} draws", lambda: self.source(count))
-        with one_thread():
-            origin = Origin(self.problem, raw, self.rule, self.seed, self.options, refit)
-            return Fit.of(self.engine.name, origin, self.seconds)
+        return Fit.of(self.engine.name, Origin(self.problem, raw, self.rule, self.seed, self.options, refit), self.seconds)
 
     def grow(self, factor: float) -> bool:
         """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from ppl_models.backends.target import one_thread
+from ppl_models.backends.threads import one_thread
 from ppl_models.checks.diagnostics import summarise
 from ppl_models.core.errors import InputError, UntrustedFitWarning, unknown, whole_number
 from ppl_models.engines.gaussian import kl_from_standard_normal

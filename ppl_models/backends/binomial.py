@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+LOG2_E = math.log2(math.e)
+
 
 def binomial_log_likelihood(x: Tensor, events: Tensor, trials: Tensor) -> Callable[[Tensor], Tensor]:
     """A function from coefficients (dataset, term, point) to (dataset, point), less the binomial coefficient."""
@@ -25,15 +27,15 @@ class _SumLogSigmoid(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, beta: Tensor, signed: Tensor) -> Tensor:
-        probabilities = (beta.mT @ signed).sigmoid_()
-        ctx.probabilities, ctx.signed = probabilities, signed
-        total = probabilities.prod(-1).log_()
-        underflowed = total < -700
-        if underflowed.any():
-            points = underflowed.any(0)
+        inverses = (beta.mT @ (signed * -LOG2_E)).exp2_().add_(1)  # 1 / probability; exp2 is the quicker
+        ctx.inverses, ctx.signed = inverses, signed
+        total = inverses.prod(-1).log_().neg_()
+        overflowed = total.isinf()
+        if overflowed.any():
+            points = overflowed.any(0)
             total[:, points] = logsigmoid(beta.mT[:, points] @ signed).sum(-1)
         return total
 
     @staticmethod
     def backward(ctx: Any, upstream: Any) -> Any:  # type: ignore[override]
-        return ctx.signed @ (1 - ctx.probabilities).mT * upstream[:, None], None
+        return ctx.signed @ (1 - 1 / ctx.inverses).mT * upstream[:, None], None

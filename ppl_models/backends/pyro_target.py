@@ -148,4 +148,4 @@ class PyroDensity:
 
         density, forth, back = map(self.over_points, (self.log_density, constrain, unconstrain))
         units = torch.cat([site.spread.reshape(-1) for site in self.sites.values()])
-        return Target(density, forth, back, units[None, :, None], self.terms)
+        return Target(density, forth, back, units[None, :, None], self.terms, threadsafe=False)

@@ -1,15 +1,17 @@
 """A log density over unconstrained coordinates: all that the torch engines see of a model."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-CACHED_ELEMENTS = {"cpu": 2**17, "cuda": 2**27}
+from ppl_models.backends.threads import in_parallel
+
+CACHED_ELEMENTS = {"cpu": 2**20, "cuda": 2**27}
 STORED_ELEMENTS = {"cpu": 2**23, "cuda": 2**28}
+LEAST_WIDTH, MOST_WIDTH = 64, 256  # of what is computed for one point at a time
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class Target:
     units: Tensor  # (dataset, dimension, 1): one unit of each coordinate, in the parameter or its log
     terms: int  # of the likelihood, which is what one point costs
     unimodal: bool = False
-    # A map from coordinates in which the posterior is rounder, with its log Jacobian, if the model has one.
-    straighten: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None
+    threadsafe: bool = True
+    rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
 
     @property
     def datasets(self) -> int:
@@ -40,30 +42,18 @@ class Target:
     def device(self) -> torch.device:
         return self.units.device
 
-    def straightened(self) -> "Target":
-        """The same posterior in the coordinates that are easiest to sample."""
-        straighten = self.straighten
-        if straighten is None:
-            return self
-
-        def density(straight: Tensor) -> Tensor:
-            points, log_jacobian = straighten(straight)
-            return self.density(points) + log_jacobian
-
-        def constrain(straight: Tensor) -> Tensor:
-            return torch.cat([self.constrain(straighten(some)[0]) for some in self._blocks(straight)], -1)
-
-        return replace(self, density=density, constrain=constrain, straighten=None)
-
-    def _blocks(self, points: Tensor) -> tuple[Tensor, ...]:
-        """Points in blocks small enough for what is computed from them to stay in the processor's cache."""
-        block = CACHED_ELEMENTS[self.device.type] // (self.datasets * min(self.terms, 256))
-        return points.split(max(block, 32), dim=-1)
+    def in_blocks(self, function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
+        """Apply a function to blocks of points small enough for its work to stay in the processor's cache."""
+        width = min(max(self.terms, LEAST_WIDTH), MOST_WIDTH)
+        size = max(CACHED_ELEMENTS[self.device.type] // (self.datasets * width), 32)
+        if points.shape[-1] <= size:
+            return function(points)
+        blocks = points.chunk(2 * math.ceil(points.shape[-1] / size / 2), dim=-1)
+        return torch.cat(in_parallel(function, blocks) if self.threadsafe else [*map(function, blocks)], dim=-1)
 
     def log_density(self, points: Tensor) -> Tensor:
-        """The unnormalised log posterior."""
-        blocks = [self.density(some) for some in self._blocks(points)]
-        return torch.cat(blocks, dim=-1).nan_to_num_(-math.inf, -math.inf, -math.inf)
+        """The unnormalised log posterior, which is minus infinity wherever it cannot be computed."""
+        return self.in_blocks(self.density, points).nan_to_num_(-math.inf, -math.inf, -math.inf)
 
     def with_gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The log density and its gradient, in blocks small enough for autograd to remember."""
@@ -76,14 +66,3 @@ class Target:
                 gradients.append(torch.autograd.grad(value.sum(), leaf)[0])
                 values.append(value.detach())
         return torch.cat(values, -1).nan_to_num_(-math.inf, -math.inf, -math.inf), torch.cat(gradients, -1)
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """On small tensors torch's threads gain nothing, and on a busy machine they spin."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -32,7 +32,9 @@ def mixing(chains: Tensor) -> tuple[Tensor, Tensor]:
 
     spectrum = torch.fft.rfft(means - centres, 2 * length)
     power = (spectrum.real.square() + spectrum.imag.square()).mean(-2)
-    covariances = torch.fft.irfft(power)[..., : length // 2 * 2] / length + between[..., None]
+    covariances = torch.fft.irfft(power)[..., : length // 2 * 2] / length
+    covariances[..., 1:] -= covariances[..., :1] / (length - 1)  # what centring each half took out by chance
+    covariances += between[..., None]
     pairs = (
         covariances.unflatten(-1, (-1, 2)).sum(-1).cummin(-1).values.clamp(min=0)
     )  # Geyer's monotone sequence

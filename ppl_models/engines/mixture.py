@@ -24,12 +24,11 @@ class Mixture:
     def sample(self, count: int, noise: Noise) -> Tensor:
         """Points of shape (dataset, dimension, count)."""
         datasets, components, dimension, _ = self.root.shape
-        chi_square = -2 * noise.uniform(datasets, self.df // 2, count).prod(1, keepdim=True).log()
+        chi_square = noise.chi_square(self.df, datasets, 1, count)
         standard = noise.normal(datasets, dimension, count) * (self.df / chi_square.clamp(min=1e-9)).sqrt()
         if components == 1:
             return torch.baddbmm(self.centre[:, 0], self.root[:, 0], standard)
-        bounds = self.weight[:, :-1, 0].cumsum(1)
-        chosen = torch.searchsorted(bounds, noise.uniform(datasets, count))
+        chosen = (noise.uniform(datasets, 1, count) > self.weight[:, :-1].cumsum(1)).sum(1)
         in_each = torch.baddbmm(self.centre.flatten(1, 2), self.root.flatten(1, 2), standard)
         chosen = chosen[:, None, None].expand(-1, 1, dimension, -1)
         return in_each.view(datasets, components, dimension, count).gather(1, chosen)[:, 0]

@@ -20,6 +20,11 @@ class Noise:
         drawn = torch.rand(shape, generator=self.generator, device=self.device, dtype=torch.float32)
         return (1 - drawn).double()
 
+    def chi_square(self, df: int, *shape: int) -> Tensor:
+        """For even `df`, as a sum of exponentials."""
+        drawn = torch.rand((df // 2, *shape), generator=self.generator, device=self.device, dtype=torch.float32)
+        return -2 * (1 - drawn).log_().sum(0).double()
+
     def even_normal(self, dimension: int, count: int) -> Tensor:
         """Quasi-random columns in mirrored pairs, with a mean of exactly 0 and a covariance of exactly I.
 

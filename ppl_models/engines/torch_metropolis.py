@@ -24,10 +24,10 @@ from ppl_models.engines.mixture import Mixture
 from ppl_models.engines.noise import Noise
 
 ACCEPTANCE = 0.32  # the aim for walks, in the middle of 0.20 to 0.45
-JUMPS_PER_WALK = 15
-STEPS_PER_CHAIN = 512  # R-hat needs long chains, however many there are
+JUMPS_PER_WALK = 31
+STEPS_PER_CHAIN = 256  # R-hat needs long chains, however many there are
 COMPONENTS = 3
-BULK = 2**13  # jumps evaluated at once, for each data set
+BULK = 2**18  # numbers in the jumps that are proposed at once
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,19 @@ class Kernel:
     jumps: int  # after each walk
 
 
+@dataclass(frozen=True)
+class Offers:
+    """Proposed jumps. A point's weight is its posterior density over its proposal density, here in logs.
+
+    A jump is accepted if new weight / old weight > a uniform draw: that is, if the old weight is below its bar.
+    """
+
+    points: Tensor  # (dataset, dimension, turn, chain)
+    log_densities: Tensor  # (dataset, turn, chain)
+    weights: Tensor  # (turn, dataset, chain)
+    bars: Tensor
+
+
 def walk(target: Target, state: State, step: Tensor, noise: Noise) -> tuple[State, Tensor]:
     """One random-walk move of every chain, and the probability with which it was accepted."""
     proposed = torch.baddbmm(state.point, step, noise.normal(*state.point.shape))
@@ -53,50 +66,43 @@ def walk(target: Target, state: State, step: Tensor, noise: Noise) -> tuple[Stat
     return State(point, torch.where(accept, log_density, state.log_density)), probability
 
 
-def jump(state: State, proposal: Mixture, offers: tuple[Tensor, ...]) -> tuple[State, Tensor]:
-    """Offer each chain its proposals in turn. Returns the last state and the path.
-
-    With weight = posterior / proposal density, a move is accepted if new weight / old weight > uniform.
-    """
-    points, log_densities, weights, bars = offers
-    weight = state.log_density - proposal.log_density(state.point)
-    accepted = [torch.ones_like(weight, dtype=torch.bool)]
-    for offered, bar in zip(weights.unbind(1), bars.unbind(1), strict=True):
-        accepted.append(bar > weight)
-        weight = torch.where(accepted[-1], offered, weight)
-    # At each step a chain stands on the last point that it accepted; its old state is number 0.
-    numbers = torch.arange(len(accepted), device=weight.device)[:, None]
-    standing = (torch.stack(accepted, 1) * numbers).cummax(1).values
-    points = torch.cat([state.point[:, :, None], points], 2)
-    path = points.gather(2, standing[:, None].expand_as(points))
-    log_density = torch.cat([state.log_density[:, None], log_densities], 1).gather(1, standing[:, -1:])
-    return State(path[:, :, -1], log_density[:, 0]), path
-
-
-def make_offers(
-    target: Target, proposal: Mixture, shape: tuple[int, int, int], noise: Noise
-) -> list[tuple[Tensor, ...]]:
-    """Jumps by (cycle, turn, chain): points, log densities, log weights and the bars for the old weight."""
+def make_offers(target: Target, proposal: Mixture, shape: tuple[int, int, int], noise: Noise) -> list[Offers]:
+    """The jumps of several cycles at once. `shape` is (cycle, turn, chain)."""
     points = proposal.sample(math.prod(shape), noise)
     log_densities = target.log_density(points)
-    weights = log_densities - proposal.log_density(points)
+    weights = log_densities - target.in_blocks(proposal.log_density, points)
     bars = weights - noise.uniform(*weights.shape).log()
-    parts = (part.unflatten(-1, shape).unbind(-3) for part in (points, log_densities, weights, bars))
-    return list(zip(*parts, strict=True))
+    turn_first = (part.unflatten(1, shape).movedim(0, 2).contiguous() for part in (weights, bars))
+    return list(map(Offers, points.unflatten(2, shape).unbind(2), log_densities.unflatten(1, shape).unbind(1), *turn_first))
 
 
-def run(
-    target: Target, state: State, kernel: Kernel, steps: int, noise: Noise
-) -> tuple[State, Tensor, Tensor]:
+def jump(state: State, proposal: Mixture, offers: Offers) -> tuple[State, Tensor]:
+    """Offer each chain its points in turn. Returns the last state and the path."""
+    weight = state.log_density - proposal.log_density(state.point)
+    accepted = [torch.ones_like(weight, dtype=torch.bool)]
+    for offered, bar in zip(offers.weights, offers.bars, strict=True):
+        accepted.append(weight < bar)
+        weight = torch.where(accepted[-1], offered, weight)
+    # At each step a chain stands on the last point that it accepted; its old state is number 0.
+    numbers = torch.arange(len(accepted), device=weight.device)
+    standing = (torch.stack(accepted, -1) * numbers).cummax(-1).values.mT
+    points = torch.cat([state.point[:, :, None], offers.points], 2)
+    path = points.gather(2, standing[:, None].expand_as(points))
+    log_densities = torch.cat([state.log_density[:, None], offers.log_densities], 1)
+    return State(path[:, :, -1], log_densities.gather(1, standing[:, -1:])[:, 0]), path
+
+
+def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) -> tuple[State, Tensor, Tensor]:
     """Advance the chains. Returns their state, their path (dataset, dimension, step, chain) and the acceptance."""
     chains, cycles = state.point.shape[-1], math.ceil(steps / (1 + kernel.jumps))
-    paths, probabilities, offers = [], [], []
+    turns = math.ceil(steps / cycles) - 1
+    paths, probabilities, offers = [], [], list[Offers]()
     for cycle in range(cycles):
         state, probability = walk(target, state, kernel.step, noise)
         path = state.point[:, :, None]
-        if kernel.proposal and kernel.jumps:
-            bulk = min(cycles - cycle, math.ceil(BULK / (kernel.jumps * chains * target.datasets**0.5)))
-            offers = offers or make_offers(target, kernel.proposal, (bulk, kernel.jumps, chains), noise)
+        if kernel.proposal and turns:
+            bulk = min(cycles - cycle, math.ceil(BULK / (turns * state.point.numel())))
+            offers = offers or make_offers(target, kernel.proposal, (bulk, turns, chains), noise)
             state, path = jump(state, kernel.proposal, offers.pop())
         paths.append(path)
         probabilities.append(probability)
@@ -122,16 +128,26 @@ def warm_up(target: Target, chains: int, steps: int, jumps: int, noise: Noise) -
     state = State(start, target.log_density(start))
     size = start.new_full((target.datasets, 1, 1), 2.2 / math.sqrt(dimension))
 
-    rounds = 3 if jumps else 8
+    rounds, visited = 3 if jumps else 8, []
     for _ in range(rounds):
         kernel = Kernel(size * shape, proposal, jumps)
         state, path, acceptance = run(target, state, kernel, math.ceil(steps / rounds), noise)
+        visited.append(path.flatten(2))
+        size = retuned(size, acceptance)
         if jumps:
-            proposal = proposal.refit(path.flatten(2))
-        # For a Gaussian, acceptance is 2Φ(-c × size), which can be solved for the size that meets the aim.
-        quantile = torch.special.ndtri(acceptance.clamp(0.02, 0.9) / 2)[:, None, None]
-        size = size * NormalDist().inv_cdf(ACCEPTANCE / 2) / quantile
-    return state, Kernel(size * shape, proposal, jumps)
+            proposal = proposal.refit(torch.cat(visited[-2:], -1))
+    # Among jumps, walks are too few to tune on: try one from many visited points at once.
+    points = visited[-1][..., :: visited[-1].shape[-1] // 512 | (1 if target.datasets == 1 else 5)]
+    trial = walk(target, State(points, target.log_density(points)), size * shape, noise)[1]
+    # A proposal a little too wide costs little, while one too narrow traps chains in the tails.
+    wider = replace(proposal, root=proposal.root * (1 + 0.5 / max(dimension, 4)))
+    return state, Kernel(retuned(size, trial.mean(1)) * shape, wider, jumps)
+
+
+def retuned(size: Tensor, acceptance: Tensor) -> Tensor:
+    """For a Gaussian, acceptance is 2Φ(-c × size), which can be solved for the size that meets the aim."""
+    quantile = torch.special.ndtri(acceptance.clamp(0.05, 0.8) / 2)[:, None, None]
+    return size * NormalDist().inv_cdf(ACCEPTANCE / 2) / quantile
 
 
 def textbook_warm_up(
@@ -162,11 +178,12 @@ def start(
             "step_size must be positive, and belongs to the engine torch-metropolis:random-walk."
         )
     target = problem.target(device)
-    target, noise = target.straightened() if jumps else target, Noise(random, target.device)
+    target, noise = (target.rounder or target) if jumps else target, Noise(random, target.device)
 
     @torch.inference_mode()
     def draw(count: int) -> Draws:
-        width = chains or max(4, min(count // (STEPS_PER_CHAIN if jumps else 16 * STEPS_PER_CHAIN), 64))
+        length = STEPS_PER_CHAIN * (32 if not jumps else 2 if count < 8_000 else 1)
+        width = chains or max(4, min(count // length, 128))
         steps = math.ceil(count / width)
         discarded = max(1, round(steps * burn_in / (1 - burn_in)))
         if step_size is None:
@@ -175,7 +192,7 @@ def start(
             step = torch.diag_embed(step_size / target.units[..., 0])
             state, kernel = textbook_warm_up(target, width, discarded, step, noise)
         _, path, acceptance = run(target, state, kernel, steps, noise)
-        values = target.constrain(path.mT.flatten(2)).unflatten(2, (width, steps))
+        values = target.in_blocks(target.constrain, path.mT.flatten(2)).unflatten(2, (width, steps))
         return Draws(values, acceptance=acceptance, settings={"burn_in": burn_in, "jumps_per_walk": jumps})
 
     return draw

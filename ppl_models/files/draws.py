@@ -59,8 +59,6 @@ def _read(source: Any) -> Foreign:
         return _table(source)
     if hasattr(source, "get_samples"):
         return _mcmc(source)
-    if hasattr(source, "runset"):  # CmdStanPy's results
-        return _read(list(source.runset.csv_files))
     if hasattr(source, "posterior") or hasattr(source, "data_vars"):
         return _tree(source)
     if isinstance(source, Mapping):

@@ -90,7 +90,7 @@ class Comparison:
     @cached_property
     def evidence(self) -> Evidence | None:
         """The log evidence, from the yardstick's draws."""
-        from ppl_models.backends.target import one_thread
+        from ppl_models.backends.threads import one_thread
         from ppl_models.checks.evidence import log_evidence
 
         fit = self.leading

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ppl_models.backends.threads import one_thread
 from ppl_models.checks import diagnostics
 from ppl_models.checks.agreement import Estimates
 from ppl_models.checks.reweighting import reweighted_summary
 from ppl_models.core.columns import find
 from ppl_models.core.draws import Draws
-from ppl_models.core.errors import InputError
+from ppl_models.core.errors import InputError, listed
 from ppl_models.core.problem import Note, Problem, Scale
 from ppl_models.decision import Call, Decision, Event
 
@@ -41,12 +42,39 @@ class Origin:
     refit: Callable[[Problem], Fit]
 
 
+class Quantities(Mapping[str, np.ndarray]):
+    """Draws by name. The derived quantities are computed when one is first asked for."""
+
+    def __init__(self, problem: Problem, values: Tensor) -> None:
+        self._problem, self._values = problem, values.cpu()
+        self._known = dict(zip(problem.parameters, self._values[0].numpy(), strict=True))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._known and name in self:
+            with one_thread():
+                quantities = self._problem.quantities(self._values.flatten(2))
+            self._known = {key: each.reshape(self._values.shape[2:]).numpy() for key, each in quantities.items()}
+        return self._known[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._problem.scales
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._problem.scales)
+
+    def __len__(self) -> int:
+        return len(self._problem.scales)
+
+    def __repr__(self) -> str:
+        return f"Draws of shape {tuple(self._values.shape[2:])}: {listed(self, 30)}"
+
+
 @dataclass(eq=False, repr=False)
 class Fit:
     """Draws of every quantity, each an array (chain, draw), and what follows from them."""
 
     engine: str
-    draws: dict[str, np.ndarray]
+    draws: Mapping[str, np.ndarray]
     scales: dict[str, Scale]
     sampler: bool = True
     seconds: float | None = None
@@ -58,10 +86,7 @@ class Fit:
     @classmethod
     def of(cls, engine: str, origin: Origin, seconds: float) -> Fit:
         raw = origin.raw
-        quantities = origin.problem.quantities(raw.values.flatten(2))
-        draws = {
-            name: values.reshape(raw.values.shape[2:]).cpu().numpy() for name, values in quantities.items()
-        }
+        draws = Quantities(origin.problem, raw.values)
         divergences = None if raw.diverging is None else int(raw.diverging.sum())
         return cls(engine, draws, origin.problem.scales, raw.log_ratios is None, seconds, divergences, origin)
 

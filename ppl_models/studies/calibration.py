@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ppl_models.backends.target import one_thread
+from ppl_models.backends.threads import one_thread
 from ppl_models.batches import Batch, fit_batch
 from ppl_models.checks import screen, uniformity
 from ppl_models.engines import ENGINES

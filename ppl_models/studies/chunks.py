@@ -16,7 +16,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from ppl_models.batches import threads
+from ppl_models.backends.threads import own_threads
 from ppl_models.core.errors import InputError
 from ppl_models.fitting import choose_seed
 from ppl_models.models.regression import Arrays
@@ -108,7 +108,7 @@ def run(
 def _on_threads(
     work: Callable[[Chunk], Arrays], chunks: list[Chunk]
 ) -> Generator[tuple[Chunk, Arrays], None, None]:
-    with threads() as pool:
+    with own_threads() as pool:
         futures = {pool.submit(work, chunk): chunk for chunk in chunks}
         for future in as_completed(futures):
             yield futures[future], future.result()

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ppl_models.backends.target import one_thread
+from ppl_models.backends.threads import one_thread
 from ppl_models.batches import Batch, fit_batch
 from ppl_models.core.errors import InputError
 from ppl_models.core.priors import parse_prior

@@ -142,15 +142,11 @@ class EmaxProblem(Regression):
         return {self.model.dose: self.rows["dose"][0], **cells, **covariates}
 
     def target(self, device: str = "cpu") -> Target:
-        from ppl_models.models.emax.torch_model import log_density, straightener
+        from ppl_models.models.emax.torch_model import along_ridge, log_density
 
-        priors = self.torch_priors(device)
-        target = priors.target(log_density(self.data, device), self.size)
-        return (
-            replace(target, straighten=straightener(self.data, priors))
-            if "ridge_weights" in self.data
-            else target
-        )
+        priors, model = self.torch_priors(device), log_density(self.data, device)
+        target = priors.target(model, self.size)
+        return replace(target, rounder=along_ridge(target, self.data, priors, model)) if "ridge_weights" in self.data else target
 
     def pyro_model(self) -> Callable[[], Any]:
         from ppl_models.models.emax.pyro_model import model

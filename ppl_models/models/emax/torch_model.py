@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from ppl_models.backends.target import Target
 from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks, TorchPriors
 from ppl_models.models.emax.ridge import Line
 from ppl_models.models.emax.spec import CAN_VARY
@@ -44,7 +46,7 @@ def mean_response(
 
     def mean(blocks: Blocks) -> Tensor:
         e0, emax, ed50 = (of_each_row(blocks, name) for name in CAN_VARY)
-        curve = torch.addcmul(e0, emax, fraction(ed50, blocks["hill"]))
+        curve = torch.addcmul(e0, emax, blocks["fraction"] if "fraction" in blocks else fraction(ed50, blocks["hill"]))
         return curve if x is None else curve + x @ blocks["covariates"]
 
     return mean
@@ -97,23 +99,31 @@ def _normal(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
     return likelihood
 
 
-def straightener(arrays: Arrays, priors: TorchPriors) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
-    """A map from the coordinates of `ridge` to the priors' own, whose first two are e0 and emax."""
-    weights, constants, dose = (
-        priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose")
-    )
-    fraction, each_constant = fraction_of_emax(dose[..., None]), constants[..., None].split(1, 1)
-    centre, spread = priors.centre[:, :2], priors.spread[:, :2]
-    area = spread.prod(1, keepdim=True)
+def along_ridge(target: Target, arrays: Arrays, priors: TorchPriors, model: Callable[[Blocks], Tensor]) -> Target:
+    """The target in the coordinates of `ridge`, which replace the first two, e0 and emax."""
+    weights, constants, dose = (priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose"))
+    weights, each_constant = weights.mT.contiguous(), constants[..., None, None].unbind(1)
+    fraction, centre, spread = fraction_of_emax(dose[..., None]), priors.centre[:, :2], priors.spread[:, :2]
+    first_weights, area = weights[:, :1], spread.prod(1, keepdim=True)
 
-    def straighten(straight: Tensor) -> tuple[Tensor, Tensor]:
-        blocks = priors.blocks(priors.constrain(straight))
-        variance = blocks["sigma"].square() if "sigma" in blocks else 1.0
+    def place(straight: Tensor) -> tuple[Tensor, Blocks, Line]:
+        values = priors.constrain(straight)
+        blocks = priors.blocks(values)
         x = fraction(blocks["ed50"], blocks["hill"])
-        line = Line([*(weights.mT @ x).split(1, 1), weights.mT[:, :1] @ (x * x)], each_constant, variance)
+        variance = blocks["sigma"].square() if "sigma" in blocks else 1.0
+        line = Line([*(weights @ x).chunk(2, 1), first_weights @ (x * x)], each_constant, variance)
         emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
         e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
-        points = torch.cat([(torch.cat([e0, emax], 1) - centre) / spread, straight[:, 2:]], 1)
-        return points, (line.emax_se * line.e0_se / area).log()[:, 0]
+        return values, blocks | {"e0": e0, "emax": emax, "fraction": x}, line
 
-    return straighten
+    def density(straight: Tensor) -> Tensor:
+        _, blocks, line = place(straight)
+        first = (torch.cat([blocks["e0"], blocks["emax"]], 1) - centre) / spread
+        log_jacobian = (line.emax_se * line.e0_se / area).log()[:, 0]
+        return priors.log_density(torch.cat([first, straight[:, 2:]], 1)) + log_jacobian + model(blocks)
+
+    def constrain(straight: Tensor) -> Tensor:
+        values, blocks, _ = place(straight)
+        return torch.cat([blocks["e0"], blocks["emax"], values[:, 2:]], 1)
+
+    return replace(target, density=density, constrain=constrain)

@@ -1,0 +1,1 @@
+"""Runnable studies and benchmarks, on the public API only. Run one as `python -m comparisons.<name>`."""

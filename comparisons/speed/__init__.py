@@ -1,0 +1,1 @@
+"""The speed of ppl-models beside tuned peers, measured in one run."""
