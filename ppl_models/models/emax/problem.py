@@ -56,7 +56,8 @@ class EmaxProblem(Regression):
             arm = np.unique(np.column_stack([arm, x]), axis=0, return_inverse=True)[1].ravel()
         self.rows = {name: array[None] for name, array in (rows | {"arm": arm}).items()}
         self.centred: tuple[str, ...] = ()
-        self.centred = groups.choose_centred(self) if model.group else ()
+        if model.group:  # on a copy, since what is computed before the choice would be stale after it
+            self.centred = groups.choose_centred(self.changed())
 
     def batch_key(self) -> Any:
         return self.predictors, self.doses.tobytes(), tuple(self.groups), self.centred
