@@ -12,7 +12,9 @@ QUANTITIES = {"go_no_go": "p[Compound 42]", "dose_response": "ed50"}
 
 
 def study(name: str, sizes: list[int], trials: int) -> pd.DataFrame:
-    table = ppl.design(**ppl.example(name).arguments() | {"seed": 1}, n=sizes, trials=trials, engines=list(ENGINES)).table
+    table = ppl.design(
+        **ppl.example(name).arguments() | {"seed": 1}, n=sizes, trials=trials, engines=list(ENGINES)
+    ).table
     measures = table.set_index(["measure", "of", "n", "engine"])["value"].sort_index()
     width = measures["width", QUANTITIES[name]]
     columns = {

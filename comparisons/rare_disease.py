@@ -21,9 +21,14 @@ def by_prior() -> pd.DataFrame:
         "normal(0, 2.5) on everything": dict.fromkeys(["intercept", *FEATURES], ppl.Normal(0, 2.5)),
         "the defaults": {},
     }
-    fits = {name: ppl.fit(**arguments | {"model": arguments["model"].replace(priors=priors)}) for name, priors in choices.items()}
+    fits = {
+        name: ppl.fit(**arguments | {"model": arguments["model"].replace(priors=priors)})
+        for name, priors in choices.items()
+    }
     calls = {name: fit.decisions["Compound 42"] for name, fit in fits.items()}
-    return pd.DataFrame([{"priors": name, "P(success)": call.value, "call": call.decision} for name, call in calls.items()]).set_index("priors")
+    return pd.DataFrame(
+        [{"priors": name, "P(success)": call.value, "call": call.decision} for name, call in calls.items()]
+    ).set_index("priors")
 
 
 if __name__ == "__main__":

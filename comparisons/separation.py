@@ -35,7 +35,9 @@ def bayesian(tables: list[pd.DataFrame]) -> dict[str, float]:
     fits = ppl.fit_many(analysis.model, tables, candidates=analysis.candidates, quantities=[P], seed=1)
     width = fits["upper"] - fits["lower"]
     return {
-        "layer's width, last archive, here": np.ptp(np.quantile(recipe(tables[-1], 7, 1_500, 1_000)[1], [0.025, 0.975])),
+        "layer's width, last archive, here": np.ptp(
+            np.quantile(recipe(tables[-1], 7, 1_500, 1_000)[1], [0.025, 0.975])
+        ),
         "posterior's width, last archive": width.iloc[-1],
         "posterior's width, mean of all": width.mean(),
         "posterior's width, 10% point": width.quantile(0.1),
@@ -54,9 +56,17 @@ def main() -> None:
     figure, (rates, widths) = new_figure(2)
     rates.plot(table.loc["norm above 15, here"], "o-", color=ORANGE, label="norm above 15")
     rates.plot(table.loc["separated, exact test"], "o-", color=BLUE, label="exact test")
-    widths.fill_between(SIZES, *table.loc[["posterior's width, 10% point", "posterior's width, 90% point"]].to_numpy(), alpha=0.2)
-    widths.plot(table.loc["posterior's width, mean of all"], "o-", color=BLUE, label="all archives: mean, 80%")
-    widths.plot(table.loc["layer's width, last archive, published"], "x", color=INK, label="published: one archive")
+    widths.fill_between(
+        SIZES,
+        *table.loc[["posterior's width, 10% point", "posterior's width, 90% point"]].to_numpy(),
+        alpha=0.2,
+    )
+    widths.plot(
+        table.loc["posterior's width, mean of all"], "o-", color=BLUE, label="all archives: mean, 80%"
+    )
+    widths.plot(
+        table.loc["layer's width, last archive, published"], "x", color=INK, label="published: one archive"
+    )
     for axes, label in ((rates, "share separated"), (widths, "width of the 95% interval")):
         axes.set(xscale="log", xlabel="programmes", ylabel=label, ylim=0)
         axes.set_xticks(SIZES, map(str, SIZES))

@@ -14,7 +14,9 @@ PRIORS = {"prior_mean": [1.0, 0.0, -2.0], "prior_sd": [0.5, 2.0, 0.5]}
 COLUMNS = [*FEATURES, "P(success)", "lower", "upper", "P(p >= 0.5)"]
 
 
-def recipe(archive: pd.DataFrame, seed: int, steps: int = 2_000, draws: int = 2_000) -> tuple[list[float], torch.Tensor]:
+def recipe(
+    archive: pd.DataFrame, seed: int, steps: int = 2_000, draws: int = 2_000
+) -> tuple[list[float], torch.Tensor]:
     """The layer's weights and the candidate's predictive draws: Adam's last step, and a pass for each draw."""
     x, y = (torch.tensor(archive[names].to_numpy(), dtype=torch.float32) for names in (FEATURES, "success"))
     torch.manual_seed(seed)
@@ -22,7 +24,9 @@ def recipe(archive: pd.DataFrame, seed: int, steps: int = 2_000, draws: int = 2_
     ppl.nn.train(layer, x, y, optimiser="adam", steps=steps, rate=0.05)
     torch.manual_seed(seed + 1)
     with torch.no_grad():
-        return layer.weight.mean[0].tolist(), torch.cat([layer(torch.tensor(CANDIDATE)) for _ in range(draws)]).sigmoid()
+        return layer.weight.mean[0].tolist(), torch.cat(
+            [layer(torch.tensor(CANDIDATE)) for _ in range(draws)]
+        ).sigmoid()
 
 
 def maximum_likelihood(archive: pd.DataFrame) -> tuple[np.ndarray, float]:
@@ -42,11 +46,17 @@ def exact(archive: pd.DataFrame, points: int = 36) -> list[float]:
         mode += np.linalg.solve(curvature, x.T @ (y - p) - precision * (mode - mean)) / 2
     standard = np.stack(np.meshgrid(*[np.linspace(-5.5, 5.5, points)] * 4), -1).reshape(-1, 4)
     grid = mode + standard[(standard**2).sum(1) < 36] @ np.linalg.cholesky(np.linalg.inv(curvature)).T
-    log_likelihood = [-np.logaddexp(0, block @ x.T * (1 - 2 * y)).sum(1) for block in np.array_split(grid, 200)]
+    log_likelihood = [
+        -np.logaddexp(0, block @ x.T * (1 - 2 * y)).sum(1) for block in np.array_split(grid, 200)
+    ]
     log_weight = np.concatenate(log_likelihood) - (grid - mean) ** 2 @ precision / 2
     weight, p = np.exp(log_weight - log_weight.max()), expit(grid @ [1, *CANDIDATE])
     ends = np.quantile(p, [0.025, 0.975], weights=weight, method="inverted_cdf")
-    return [*np.average(np.column_stack([grid[:, 1:], p]), 0, weight), *ends, np.average(p >= 0.5, weights=weight)]
+    return [
+        *np.average(np.column_stack([grid[:, 1:], p]), 0, weight),
+        *ends,
+        np.average(p >= 0.5, weights=weight),
+    ]
 
 
 def _row(weights, p) -> list[float]:
@@ -54,7 +64,9 @@ def _row(weights, p) -> list[float]:
     return [*weights, *summary[["mean", "lower", "upper", "at_least_threshold"]]]
 
 
-def compare_calls(name: str, n: int, seed: int, published: dict[str, list[float]], settings: Settings) -> None:
+def compare_calls(
+    name: str, n: int, seed: int, published: dict[str, list[float]], settings: Settings
+) -> None:
     archive, analysis = ppl.simulate_logistic(n, seed=seed), ppl.example(name)
     weights, predictive = recipe(archive, seed)
     likeliest, p = maximum_likelihood(archive)
@@ -68,23 +80,38 @@ def compare_calls(name: str, n: int, seed: int, published: dict[str, list[float]
     }
     engines = ["torch-metropolis", "torch-vi:mean-field"] if settings.small else None
     comparison = ppl.compare(analysis.model, archive, candidates=analysis.candidates, engines=engines, seed=1)
-    rows |= {engine: _row([fit.draws[each].mean() for each in FEATURES], fit.draws[P]) for engine, fit in comparison.fits.items()}
+    rows |= {
+        engine: _row([fit.draws[each].mean() for each in FEATURES], fit.draws[P])
+        for engine, fit in comparison.fits.items()
+    }
     table = pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS)
     table["call"] = np.where(table["P(success)"] >= 0.5, "go", "no-go")
     show(f"Compound 42, from {n} programmes", table.assign(verdict=pd.Series(comparison.verdicts)))
     for note in comparison.notes:
         print(f"{note.kind}: {note.message}")
 
-    by_seed = pd.Series({each: recipe(archive, each)[1].mean().item() for each in range(2 if settings.small else 10)})
+    by_seed = pd.Series(
+        {each: recipe(archive, each)[1].mean().item() for each in range(2 if settings.small else 10)}
+    )
     show("The recipe's P(success), by training seed", by_seed.to_frame("P(success)").T)
 
     figure, (left, right) = new_figure(2)
-    curves = {"the recipe": (predictive, ORANGE), "posterior": (comparison.fits["torch-metropolis"].draws[P], INK)}
+    curves = {
+        "the recipe": (predictive, ORANGE),
+        "posterior": (comparison.fits["torch-metropolis"].draws[P], INK),
+    }
     for label, (draws, colour) in curves.items():
         left.hist(np.ravel(draws), 40, (0, 1), density=True, histtype="step", color=colour, label=label)
         row = table.loc["exact" if label == "posterior" else "layer, the recipe here"]
         height = -0.05 * left.get_ylim()[1] * (1 + (label == "posterior"))
-        left.plot(row[["lower", "P(success)", "upper"]], [height] * 3, color=colour, marker="o", markevery=[1], markersize=4)
+        left.plot(
+            row[["lower", "P(success)", "upper"]],
+            [height] * 3,
+            color=colour,
+            marker="o",
+            markevery=[1],
+            markersize=4,
+        )
     left.axvline(0.5, color=RED, linestyle="--")
     left.set(xlabel="P(success), with mean and 95% interval", yticks=[])
     left.legend(frameon=False, fontsize="small")

@@ -82,7 +82,11 @@ class Run:
             return first_trusted(problem, self.rule, self.seed, self.progress)
 
         raw = self._timed(f"taking {count:,} draws", lambda: self.source(count))
-        return Fit.of(self.engine.name, Origin(self.problem, raw, self.rule, self.seed, self.options, refit), self.seconds)
+        return Fit.of(
+            self.engine.name,
+            Origin(self.problem, raw, self.rule, self.seed, self.options, refit),
+            self.seconds,
+        )
 
     def grow(self, factor: float) -> bool:
         """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""

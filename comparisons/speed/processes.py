@@ -50,7 +50,9 @@ print(time.perf_counter() - began)
 
 def measure(command: list) -> tuple[float, float, str]:
     """Seconds, peak gigabytes and output."""
-    output = subprocess.run([sys.executable, "-c", STOPWATCH, *map(str, command)], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [sys.executable, "-c", STOPWATCH, *map(str, command)], capture_output=True, text=True, check=True
+    ).stdout
     *printed, seconds, kilobytes = output.splitlines()
     return float(seconds), int(kilobytes) / 2**20, "\n".join(printed)
 
@@ -65,13 +67,25 @@ def command_line(repeats: int) -> list[dict]:
             "fit": [*COMMAND, "fit", example.data.with_name("go_no_go.toml"), "--out", out],
         }
         # The first run fills PyTensor's cache.
-        seconds = {name: median([measure(each)[0] for _ in range(repeats + 1)][1:]) for name, each in commands.items()}
-    return [{"command": name, "seconds": each, "over plain PyMC": each / seconds["plain PyMC script"]} for name, each in seconds.items()]
+        seconds = {
+            name: median([measure(each)[0] for _ in range(repeats + 1)][1:])
+            for name, each in commands.items()
+        }
+    return [
+        {"command": name, "seconds": each, "over plain PyMC": each / seconds["plain PyMC script"]}
+        for name, each in seconds.items()
+    ]
 
 
 def large_inputs(scale: int) -> list[dict]:
     rows = []
-    for count, predictors in ((scale, 20), (10 * scale, 20), (scale // 2, 50), (10 * scale, 0), (100 * scale, 0)):
+    for count, predictors in (
+        (scale, 20),
+        (10 * scale, 20),
+        (scale // 2, 50),
+        (10 * scale, 0),
+        (100 * scale, 0),
+    ):
         _, memory, seconds = measure([sys.executable, "-c", LARGE_FIT, count, predictors])
         model = f"logistic, {predictors} predictors" if predictors else "Emax"
         rows.append({"model": model, "rows": count, "fit (s)": float(seconds), "peak GB": memory})
@@ -82,7 +96,16 @@ def calibration(trials: list[int]) -> list[dict]:
     analysis, rows = Path(ppl.example("dose_response").data).with_name("dose_response.toml"), []
     for count in trials:
         with tempfile.TemporaryDirectory() as out:
-            settings = ["--out", out, "--trials", count, "--seed", 1, "--engines", "torch-metropolis,torch-vi"]
+            settings = [
+                "--out",
+                out,
+                "--trials",
+                count,
+                "--seed",
+                1,
+                "--engines",
+                "torch-metropolis,torch-vi",
+            ]
             seconds, memory, _ = measure([*COMMAND, "calibrate", analysis, *settings])
         rows.append({"trials": count, "seconds": seconds, "peak GB": memory})
     return rows

@@ -37,11 +37,11 @@ def sample(block: Block, data: Data, near: tuple[Any, Any] | None = None) -> Any
     return pieces[0] if len(pieces) == 1 else pt.concatenate(pieces)[block.order]
 
 
-def sample_around(block: Block, data: Data, mean: Any, sd: Any) -> Any:
+def sample_around(block: Block, data: Data, mean: Any, sd: Any, near: tuple[Any, Any] | None) -> Any:
     """Declare a block of `Latent` entries as normal around other variables."""
     given = data[f"{block.name}_prior"]
     family = partial(pm.Normal, f"{block.name}_standard", shape=len(block.priors))
-    return pm.Deterministic(block.name, _located(family, mean, sd, (given[0], given[1])))
+    return pm.Deterministic(block.name, _located(family, mean, sd, near or (given[0], given[1])))
 
 
 def _located(family: Any, location: Any, scale: Any, near: tuple[Any, Any] | None) -> Any:

@@ -17,6 +17,8 @@ from ppl_models.backends.target import Target
 from ppl_models.core.errors import InputError
 from ppl_models.core.problem import Problem
 
+TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
+
 
 @contextmanager
 def double_precision() -> Iterator[None]:
@@ -68,8 +70,15 @@ class PyroDensity:
         self.sites: dict[str, Site] = {}
         with private_pyro(0):
             trace = poutine.trace(self._run).get_trace(self._discover)
+        if not self.sites:
+            raise InputError("The Pyro model has no latent variable.")
         self.observed = {name: trace.nodes[name]["value"] for name in trace.observation_nodes}
         self.dimension = sum(site.centre.numel() for site in self.sites.values())
+        self.vectorised = True
+        try:
+            self.over_points(self.log_density)(torch.zeros(1, self.dimension, 2, dtype=torch.float64))
+        except RuntimeError:  # it branches on a value, or uses an operation that vmap lacks
+            self.vectorised = False
 
     def _run(self, choose: Callable[[Any], Tensor]) -> None:
         with Choose(choose):
@@ -116,15 +125,19 @@ class PyroDensity:
         """A function of one point, for points of shape (1, dimension, point)."""
         batched = torch.vmap(function, in_dims=1, out_dims=-1, chunk_size=max(2**23 // self.terms, 1))
 
+        def in_turn(points: Tensor) -> Tensor:
+            return torch.stack([function(point) for point in points.unbind(1)], dim=-1)
+
         def evaluate(points: Tensor) -> Tensor:
             with poutine.block(), double_precision(), pyro.validation_enabled(False):
-                return batched(points[0])[None]
+                return (batched if self.vectorised else in_turn)(points[0])[None]
 
         return evaluate
 
     @property
     def terms(self) -> int:
-        return self.dimension + sum(value.numel() for value in self.observed.values())
+        observed = sum(value.numel() for value in self.observed.values())
+        return self.dimension + observed + (0 if self.vectorised else TERMS_PER_CALL)
 
     def target(self, problem: Problem) -> Target:
         order = torch.tensor(problem.site_order())

@@ -39,18 +39,28 @@ def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveChe
     rows = problem.rows["weight"].shape[1]
     observations = Observations.at(problem, spread_out(values, int(np.clip(4_000_000 // rows, 8, 500))))
     observed, expected, variance = (array[0] for array in observations.totals())
-    residual, p_values = observed - expected, {}
+    residual, subjects, p_values = observed - expected, problem.rows["subjects"].sum(), {}
+    if observations.sigma is not None:
+        scatter = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[
+            0, 0
+        ] ** 2
     for name, by in problem.groupings(observations.location[0].mean(-1)).items():
         codes = bins(by)
         summing = sparse.csr_array((np.ones(rows), (codes, np.arange(rows))))
         # A count's variance is padded, or one event in a bin that expected few would sound the alarm alone.
         squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.discrete)
-        p_values[f"the outcome across {name}"] = stats.chi2.sf(squares.sum(0), len(squares)).mean()
-    if observations.sigma is not None and isinstance(problem.priors.get("sigma"), float):
-        squares = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[
-            0, 0
-        ] ** 2
-        above = stats.chi2.sf(squares, problem.rows["subjects"].sum()).mean()
+        between, rest = squares.sum(0), subjects - len(squares)
+        if (
+            "sigma" in problem.parameters and rest > 0
+        ):  # misfit inflates sigma, so the scatter in bins stands in
+            p = stats.f.sf(
+                between / len(squares) / ((scatter - between) / rest).clip(1e-300), len(squares), rest
+            )
+        else:
+            p = stats.chi2.sf(between, len(squares))
+        p_values[f"the outcome across {name}"] = p.mean()
+    if isinstance(problem.priors.get("sigma"), float):
+        above = stats.chi2.sf(scatter, subjects).mean()
         p_values["the scatter, given the fixed sigma"] = 2 * min(above, 1 - above)
     return [PredictiveCheck(what, float(p), bool(p < ALARM / len(p_values))) for what, p in p_values.items()]
 

@@ -47,3 +47,10 @@ def band(axes: Any, x: np.ndarray, draws: np.ndarray, colour: str = BLUE, label:
     lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=1)
     axes.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
     axes.plot(x, median, color=colour, label=label)
+
+
+def ellipse(points: np.ndarray) -> np.ndarray:
+    """The outline that holds 95% of a normal with the mean and covariance of points (2, draw)."""
+    angle, radius = np.linspace(0, 2 * np.pi, 60), math.sqrt(-2 * math.log(0.05))
+    tilt = np.arccos(np.corrcoef(points)[0, 1]) if points.std(1).all() else 0
+    return points.mean(1)[:, None] + radius * points.std(1)[:, None] * np.cos([angle, angle + tilt])

@@ -73,7 +73,14 @@ def make_offers(target: Target, proposal: Mixture, shape: tuple[int, int, int], 
     weights = log_densities - target.in_blocks(proposal.log_density, points)
     bars = weights - noise.uniform(*weights.shape).log()
     turn_first = (part.unflatten(1, shape).movedim(0, 2).contiguous() for part in (weights, bars))
-    return list(map(Offers, points.unflatten(2, shape).unbind(2), log_densities.unflatten(1, shape).unbind(1), *turn_first))
+    return list(
+        map(
+            Offers,
+            points.unflatten(2, shape).unbind(2),
+            log_densities.unflatten(1, shape).unbind(1),
+            *turn_first,
+        )
+    )
 
 
 def jump(state: State, proposal: Mixture, offers: Offers) -> tuple[State, Tensor]:
@@ -92,7 +99,9 @@ def jump(state: State, proposal: Mixture, offers: Offers) -> tuple[State, Tensor
     return State(path[:, :, -1], log_densities.gather(1, standing[:, -1:])[:, 0]), path
 
 
-def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) -> tuple[State, Tensor, Tensor]:
+def run(
+    target: Target, state: State, kernel: Kernel, steps: int, noise: Noise
+) -> tuple[State, Tensor, Tensor]:
     """Advance the chains. Returns their state, their path (dataset, dimension, step, chain) and the acceptance."""
     chains, cycles = state.point.shape[-1], math.ceil(steps / (1 + kernel.jumps))
     turns = math.ceil(steps / cycles) - 1

@@ -20,6 +20,7 @@ from ppl_models.core.charts import (
     RED,
     SKY,
     density,
+    ellipse,
     label_logs,
     panels,
     short,
@@ -114,8 +115,7 @@ def pairs(comparison: Comparison, names: list[str], figure: Any) -> str:
     leading, styles = comparison.leading, _styles(comparison)
     assert leading
     couples = list(itertools.combinations(names[:MOST_PAIRED], 2))
-    grid, angle = panels(figure, len(couples), columns=3, height=2.3), np.linspace(0, 2 * np.pi, 60)
-    circle = np.sqrt(stats.chi2.ppf(0.95, 2)) * np.array([np.cos(angle), np.sin(angle)])
+    grid = panels(figure, len(couples), columns=3, height=2.3)
     for axes, couple in zip(grid, couples, strict=True):
         for engine, fit in comparison.fits.items():
             if all(fit.scales.get(name) == leading.scales[name] and fit.estimate(name) for name in couple):
@@ -129,15 +129,7 @@ def pairs(comparison: Comparison, names: list[str], figure: Any) -> str:
                         alpha=0.5,
                         rasterized=True,
                     )
-                left, spreads, _ = (
-                    np.linalg.svd(np.corrcoef(points))
-                    if points.std(1).all()
-                    else (np.eye(2), np.ones(2), None)
-                )
-                axes.plot(
-                    *(points.mean(1)[:, None] + points.std(1)[:, None] * (left * spreads**0.5 @ circle)),
-                    **styles[engine],
-                )
+                axes.plot(*ellipse(points), **styles[engine])
         axes.set(xlabel=short(couple[0]), ylabel=short(couple[1]))
         for axis, name in zip((axes.xaxis, axes.yaxis), couple, strict=True):
             _name_axis(axis, leading, name)

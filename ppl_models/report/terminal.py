@@ -11,7 +11,9 @@ WIDTH = 100
 
 def printable(text: object) -> str:
     """Text that cannot move the cursor or recolour a terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text).replace("\u00a0", " "))
+    return "".join(
+        letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text).replace("\u00a0", " ")
+    )
 
 
 def render(page: Page) -> str:

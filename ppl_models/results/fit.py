@@ -53,7 +53,9 @@ class Quantities(Mapping[str, np.ndarray]):
         if name not in self._known and name in self:
             with one_thread():
                 quantities = self._problem.quantities(self._values.flatten(2))
-            self._known = {key: each.reshape(self._values.shape[2:]).numpy() for key, each in quantities.items()}
+            self._known = {
+                key: each.reshape(self._values.shape[2:]).numpy() for key, each in quantities.items()
+            }
         return self._known[name]
 
     def __contains__(self, name: object) -> bool:

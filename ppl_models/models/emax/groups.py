@@ -90,6 +90,18 @@ def new_group(problem: EmaxProblem, blocks: Blocks) -> Blocks:
     return drawn
 
 
+def alone(problem: EmaxProblem) -> dict[str, np.ndarray]:
+    """Each group's precision and precision × estimate, from its own data, for NUTS.
+
+    With them it moves between the two forms as the sd changes, and so meets neither funnel.
+    """
+    from ppl_models.models.emax.baseline import separate_estimates
+
+    estimates, variances = separate_estimates(problem)
+    pairs = np.nan_to_num(np.stack([1 / variances, estimates / variances], axis=-1), posinf=0, neginf=0)
+    return {f"{name}_alone": pairs[:, at] for at, name in enumerate(problem.model.varied)}
+
+
 def choose_centred(problem: EmaxProblem) -> tuple[str, ...]:
     """Centre the parameters on which the groups clearly differ, by one Gauss-Newton step from the pooled fit."""
     from ppl_models.models.emax.baseline import separate_estimates

@@ -46,19 +46,25 @@ def _curves(problem: EmaxProblem, blocks: Blocks, grid: np.ndarray, group: int |
     return expit(mean) if problem.discrete else mean
 
 
-def curve(problem: EmaxProblem, figure: Any, values: Tensor, observed: bool) -> str:
-    (axes,), axis = panels(figure, 1, height=3.2), DoseAxis(problem.doses)
+def draw_curve(problem: Any, axes: Any, values: Tensor, observed: bool = True) -> None:
+    axis = DoseAxis(problem.doses)
     curves = _curves(problem, problem.as_blocks(spread_out(values, CURVES)), axis.grid)
     band(axes, axis.place(axis.grid), curves, label="median curve, with its 95% band")
-    caption = "The mean response against dose"
     if observed:
         _arms(problem, axes, axis, values)
-        caption += ". If the model fits, nearly every arm's mean lies within its predicted range"
     else:
         axes.plot(axis.place(axis.grid), curves[:, :25], color=BLUE, alpha=0.35, linewidth=0.6)
     axis.label(axes)
     axes.set(xlabel=short(problem.model.dose), ylabel=short(problem.outcome))
+
+
+def curve(problem: EmaxProblem, figure: Any, values: Tensor, observed: bool) -> str:
+    (axes,) = panels(figure, 1, height=3.2)
+    draw_curve(problem, axes, values, observed)
     axes.legend()
+    caption = "The mean response against dose"
+    if observed:
+        caption += ". If the model fits, nearly every arm's mean lies within its predicted range"
     return caption + (". The curve is that of the reference covariates." if problem.predictors else ".")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ppl_models.backends.pymc_inputs import Inputs
 from ppl_models.core.errors import InputError
 from ppl_models.core.priors import Normal, Prior, StudentT
 from ppl_models.core.problem import Note, Scale
@@ -115,11 +116,12 @@ class EmaxProblem(Regression):
         from ppl_models.models.emax.redesign import redesigned_frame
 
         # The parameterisation is the data's, whatever the placeholder outcomes would suggest.
-        model = self.resolved_model().replace(**({"parameterisation": "non-centred"} if self.groups else {}))
-        new = EmaxProblem(model, redesigned_frame(self, n, doses), self.wanted)
+        model = self.resolved_model()
+        unchosen = model.replace(parameterisation="non-centred") if self.groups else model
+        new = EmaxProblem(unchosen, redesigned_frame(self, n, doses), self.wanted)
         if (set(new.terms), new.groups) != (set(self.terms), self.groups):
             raise InputError(f"{n} subjects are too few to have every level and group of the data.")
-        return new.changed(centred=self.centred, frozen_priors=self.priors)
+        return new.changed(model=model, centred=self.centred, frozen_priors=self.priors)
 
     def derived_scales(self) -> dict[str, Scale]:
         return groups.scales(self) | self.dose_quantities.scales()
@@ -147,12 +149,23 @@ class EmaxProblem(Regression):
 
         priors, model = self.torch_priors(device), log_density(self.data, device)
         target = priors.target(model, self.size)
-        return replace(target, rounder=along_ridge(target, self.data, priors, model)) if "ridge_weights" in self.data else target
+        return (
+            replace(target, rounder=along_ridge(target, self.data, priors, model))
+            if "ridge_weights" in self.data
+            else target
+        )
 
     def pyro_model(self) -> Callable[[], Any]:
         from ppl_models.models.emax.pyro_model import model
 
         return partial(model, self.blocks, self.single_tensors())
+
+    def packed_inputs(self) -> Inputs:
+        return Inputs(self.blocks.values(), self.single_data() | self.groups_alone, self.per_row)
+
+    @cached_property
+    def groups_alone(self) -> Arrays:
+        return groups.alone(self) if self.groups and self.model.parameterisation == "auto" else {}
 
     def pymc_model(self) -> Any:
         from ppl_models.models.emax.pymc_model import model

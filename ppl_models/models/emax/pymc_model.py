@@ -19,9 +19,15 @@ def model(priors: dict[str, Block], inputs: Inputs) -> pm.Model:
             if f"{name}_sd" not in priors:
                 return shared
             sd = sample(priors[f"{name}_sd"], data)
+            near = None
+            if f"{name}_alone" in data:  # each group's own estimate, shrunk as this sd would shrink it
+                precision, weighted = data[f"{name}_alone"]
+                width = (precision + sd**-2) ** -0.5
+                near = shared + width**2 * (weighted - precision * shared), width
             if f"{name}_z" in priors:
-                return (shared + sd * sample(priors[f"{name}_z"], data))[data["group"]]
-            return sample_around(priors[f"{name}_centred"], data, shared, sd)[data["group"]]
+                z = sample(priors[f"{name}_z"], data, near and ((near[0] - shared) / sd, near[1] / sd))
+                return (shared + sd * z)[data["group"]]
+            return sample_around(priors[f"{name}_centred"], data, shared, sd, near)[data["group"]]
 
         log_ed50 = vary("ed50", pt.log(sample(priors["ed50"], data)))
         hill = sample(priors["hill"], data)

@@ -46,7 +46,9 @@ def mean_response(
 
     def mean(blocks: Blocks) -> Tensor:
         e0, emax, ed50 = (of_each_row(blocks, name) for name in CAN_VARY)
-        curve = torch.addcmul(e0, emax, blocks["fraction"] if "fraction" in blocks else fraction(ed50, blocks["hill"]))
+        curve = torch.addcmul(
+            e0, emax, blocks["fraction"] if "fraction" in blocks else fraction(ed50, blocks["hill"])
+        )
         return curve if x is None else curve + x @ blocks["covariates"]
 
     return mean
@@ -99,9 +101,13 @@ def _normal(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
     return likelihood
 
 
-def along_ridge(target: Target, arrays: Arrays, priors: TorchPriors, model: Callable[[Blocks], Tensor]) -> Target:
+def along_ridge(
+    target: Target, arrays: Arrays, priors: TorchPriors, model: Callable[[Blocks], Tensor]
+) -> Target:
     """The target in the coordinates of `ridge`, which replace the first two, e0 and emax."""
-    weights, constants, dose = (priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose"))
+    weights, constants, dose = (
+        priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose")
+    )
     weights, each_constant = weights.mT.contiguous(), constants[..., None, None].unbind(1)
     fraction, centre, spread = fraction_of_emax(dose[..., None]), priors.centre[:, :2], priors.spread[:, :2]
     first_weights, area = weights[:, :1], spread.prod(1, keepdim=True)
