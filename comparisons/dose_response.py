@@ -32,16 +32,12 @@ def model_of(prior_sd: float, sigma: float) -> ppl.Emax:
 def repeat(count: int, prior_sd: float, **truth: float) -> pd.DataFrame:
     """ed50's summary in each of many simulated trials."""
     frames = [ppl.simulate_emax(**truth, seed=seed) for seed in range(count)]
-    fits = ppl.fit_many(
-        model_of(prior_sd, truth["sigma"]), frames, quantities=["ed50", "hill"], seed=1
-    ).set_index("dataset")
+    fits = ppl.fit_many(model_of(prior_sd, truth["sigma"]), frames, quantities=["ed50", "hill"], seed=1).set_index(
+        "dataset"
+    )
     true = fits["quantity"].map(truth)
-    fits = fits.assign(
-        covered=(fits["lower"] <= true) & (true <= fits["upper"]), width=fits["upper"] - fits["lower"]
-    )
-    return fits[fits["quantity"] == "ed50"].assign(
-        **{"hill covered": fits.loc[fits["quantity"] == "hill", "covered"]}
-    )
+    fits = fits.assign(covered=(fits["lower"] <= true) & (true <= fits["upper"]), width=fits["upper"] - fits["lower"])
+    return fits[fits["quantity"] == "ed50"].assign(**{"hill covered": fits.loc[fits["quantity"] == "hill", "covered"]})
 
 
 def main() -> None:
@@ -51,11 +47,7 @@ def main() -> None:
     usual, rows = trials["defaults"]["width"].median(), {}
     for name, (_, claim, holds) in SETTINGS.items():
         each = trials[name]
-        rows[name] = {
-            "claim": claim,
-            "holds": holds(each, usual).mean(),
-            "ed50 covered": each["covered"].mean(),
-        }
+        rows[name] = {"claim": claim, "holds": holds(each, usual).mean(), "ed50 covered": each["covered"].mean()}
         rows[name] |= {
             "hill covered": each["hill covered"].mean(),
             "median": each["median"].median(),
@@ -64,12 +56,11 @@ def main() -> None:
     show(f"Over {count:,} trials of each setting", pd.DataFrame(rows).T.infer_objects(), 2)
 
     walk = ppl.fit(
-        **ppl.example("dose_response").arguments() | {"seed": 1},
-        engine="torch-metropolis:random-walk",
-        draws=8_000,
+        **ppl.example("dose_response").arguments() | {"seed": 1}, engine="torch-metropolis:random-walk", draws=8_000
     )
     print(
-        f"\nThe tuned random walk accepts {walk.diagnostics['acceptance']:.2f} of its steps; the tutorial says about 0.3."
+        f"\nThe tuned random walk accepts {walk.diagnostics['acceptance']:.2f} of its steps; the "
+        "tutorial says about 0.3."
     )
     probability = ppl.probability_from_interval("ed50 < 6", median=4.2, lower=2.1, upper=8.5)
     print(f"The exercise: a median of 4.2 with interval (2.1, 8.5) gives P(ed50 < 6) = {probability:.2f}.")

@@ -8,10 +8,7 @@ import ppl_models as ppl
 from comparisons.common import read_flags, show
 from comparisons.tutorial import FEATURES, compare_calls
 
-PUBLISHED = {
-    "layer": [nan, nan, -2.20, 0.387, 0.067, 0.830, nan],
-    "maximum likelihood": [nan, nan, nan, 1.000],
-}
+PUBLISHED = {"layer": [nan, nan, -2.20, 0.387, 0.067, 0.830, nan], "maximum likelihood": [nan, nan, nan, 1.000]}
 
 
 def by_prior() -> pd.DataFrame:

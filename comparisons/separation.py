@@ -57,16 +57,10 @@ def main() -> None:
     rates.plot(table.loc["norm above 15, here"], "o-", color=ORANGE, label="norm above 15")
     rates.plot(table.loc["separated, exact test"], "o-", color=BLUE, label="exact test")
     widths.fill_between(
-        SIZES,
-        *table.loc[["posterior's width, 10% point", "posterior's width, 90% point"]].to_numpy(),
-        alpha=0.2,
+        SIZES, *table.loc[["posterior's width, 10% point", "posterior's width, 90% point"]].to_numpy(), alpha=0.2
     )
-    widths.plot(
-        table.loc["posterior's width, mean of all"], "o-", color=BLUE, label="all archives: mean, 80%"
-    )
-    widths.plot(
-        table.loc["layer's width, last archive, published"], "x", color=INK, label="published: one archive"
-    )
+    widths.plot(table.loc["posterior's width, mean of all"], "o-", color=BLUE, label="all archives: mean, 80%")
+    widths.plot(table.loc["layer's width, last archive, published"], "x", color=INK, label="published: one archive")
     for axes, label in ((rates, "share separated"), (widths, "width of the 95% interval")):
         axes.set(xscale="log", xlabel="programmes", ylabel=label, ylim=0)
         axes.set_xticks(SIZES, map(str, SIZES))

@@ -46,17 +46,11 @@ def exact(archive: pd.DataFrame, points: int = 36) -> list[float]:
         mode += np.linalg.solve(curvature, x.T @ (y - p) - precision * (mode - mean)) / 2
     standard = np.stack(np.meshgrid(*[np.linspace(-5.5, 5.5, points)] * 4), -1).reshape(-1, 4)
     grid = mode + standard[(standard**2).sum(1) < 36] @ np.linalg.cholesky(np.linalg.inv(curvature)).T
-    log_likelihood = [
-        -np.logaddexp(0, block @ x.T * (1 - 2 * y)).sum(1) for block in np.array_split(grid, 200)
-    ]
+    log_likelihood = [-np.logaddexp(0, block @ x.T * (1 - 2 * y)).sum(1) for block in np.array_split(grid, 200)]
     log_weight = np.concatenate(log_likelihood) - (grid - mean) ** 2 @ precision / 2
     weight, p = np.exp(log_weight - log_weight.max()), expit(grid @ [1, *CANDIDATE])
     ends = np.quantile(p, [0.025, 0.975], weights=weight, method="inverted_cdf")
-    return [
-        *np.average(np.column_stack([grid[:, 1:], p]), 0, weight),
-        *ends,
-        np.average(p >= 0.5, weights=weight),
-    ]
+    return [*np.average(np.column_stack([grid[:, 1:], p]), 0, weight), *ends, np.average(p >= 0.5, weights=weight)]
 
 
 def _row(weights, p) -> list[float]:
@@ -64,9 +58,7 @@ def _row(weights, p) -> list[float]:
     return [*weights, *summary[["mean", "lower", "upper", "at_least_threshold"]]]
 
 
-def compare_calls(
-    name: str, n: int, seed: int, published: dict[str, list[float]], settings: Settings
-) -> None:
+def compare_calls(name: str, n: int, seed: int, published: dict[str, list[float]], settings: Settings) -> None:
     archive, analysis = ppl.simulate_logistic(n, seed=seed), ppl.example(name)
     weights, predictive = recipe(archive, seed)
     likeliest, p = maximum_likelihood(archive)
@@ -90,27 +82,17 @@ def compare_calls(
     for note in comparison.notes:
         print(f"{note.kind}: {note.message}")
 
-    by_seed = pd.Series(
-        {each: recipe(archive, each)[1].mean().item() for each in range(2 if settings.small else 10)}
-    )
+    by_seed = pd.Series({each: recipe(archive, each)[1].mean().item() for each in range(2 if settings.small else 10)})
     show("The recipe's P(success), by training seed", by_seed.to_frame("P(success)").T)
 
     figure, (left, right) = new_figure(2)
-    curves = {
-        "the recipe": (predictive, ORANGE),
-        "posterior": (comparison.fits["torch-metropolis"].draws[P], INK),
-    }
+    curves = {"the recipe": (predictive, ORANGE), "posterior": (comparison.fits["torch-metropolis"].draws[P], INK)}
     for label, (draws, colour) in curves.items():
         left.hist(np.ravel(draws), 40, (0, 1), density=True, histtype="step", color=colour, label=label)
         row = table.loc["exact" if label == "posterior" else "layer, the recipe here"]
         height = -0.05 * left.get_ylim()[1] * (1 + (label == "posterior"))
         left.plot(
-            row[["lower", "P(success)", "upper"]],
-            [height] * 3,
-            color=colour,
-            marker="o",
-            markevery=[1],
-            markersize=4,
+            row[["lower", "P(success)", "upper"]], [height] * 3, color=colour, marker="o", markevery=[1], markersize=4
         )
     left.axvline(0.5, color=RED, linestyle="--")
     left.set(xlabel="P(success), with mean and 95% interval", yticks=[])

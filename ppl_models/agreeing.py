@@ -49,17 +49,13 @@ def agree(
                 f"{listed(yardstick.draws)}. Match them with `rename` (--rename)."
             )
     chosen = _scales([yardstick, *fits.values()], scales or {})
-    fits = {
-        name: replace(fit, scales={each: chosen[each] for each in fit.draws}) for name, fit in fits.items()
-    }
+    fits = {name: replace(fit, scales={each: chosen[each] for each in fit.draws}) for name, fit in fits.items()}
 
     comparison = Comparison(fits, reference, Tolerances.of(tolerances), repeatable=False)
     # An approximation may be the reference for another, but a sampler must have converged to be one.
     if yardstick.sampler and not fits[reference].trusted:
         comparison.reference = None
-        comparison.no_yardstick = (
-            f"The reference, {reference}, cannot be trusted: {'; '.join(fits[reference].doubts)}."
-        )
+        comparison.no_yardstick = f"The reference, {reference}, cannot be trusted: {'; '.join(fits[reference].doubts)}."
         warnings.warn(comparison.no_yardstick, UntrustedFitWarning, stacklevel=2)
     return comparison
 

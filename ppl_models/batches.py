@@ -101,9 +101,7 @@ def _draw(engine: Engine, problem: Regression, seed: Sequence[int], count: int, 
 def chunk_size(problem: Regression, ess: int, quantities: int, device: str = "cpu") -> int:
     """How many data sets to fit at once, so that memory is bounded."""
     per_dataset = DRAWS_PER_ESS * ess * (len(problem.parameters) + quantities) / 2 + 32 * problem.size
-    return max(
-        1, int(VALUES_PER_CHUNK[torch.device(device).type] / (per_dataset + problem.rows["x"][0].size))
-    )
+    return max(1, int(VALUES_PER_CHUNK[torch.device(device).type] / (per_dataset + problem.rows["x"][0].size)))
 
 
 def fit_batch(
@@ -123,17 +121,12 @@ def fit_batch(
         again, size = [], max(1, problem.datasets // GROWTH**attempt)
         for first in range(0, len(pending), size):
             some = pending[first : first + size]
-            part = problem.take(some) if attempt else problem
+            part = problem.take(some.tolist()) if attempt else problem
             batch = Batch(
-                part,
-                _draw(engine, part, [*seed, attempt, first], count * GROWTH**attempt, device),
-                names,
-                some,
+                part, _draw(engine, part, [*seed, attempt, first], count * GROWTH**attempt, device), names, some
             )
             for key, array in (keep(batch) | {"trusted": batch.trusted}).items():
-                kept.setdefault(key, np.empty((problem.datasets, *array.shape[1:]), array.dtype))[some] = (
-                    array
-                )
+                kept.setdefault(key, np.empty((problem.datasets, *array.shape[1:]), array.dtype))[some] = array
             again.append(some[~(batch.trusted & (batch.smallest_ess >= ess))])
         pending = np.concatenate(again) if again else pending
     return kept
@@ -149,20 +142,13 @@ def _summaries(batch: Batch) -> Arrays:
 
 def _check_device(device: str, engine: Engine) -> None:
     if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
-        raise InputError(
-            f"The device {device!r} is not available. It is 'cpu' or, where torch finds a GPU, 'cuda'."
-        )
+        raise InputError(f"The device {device!r} is not available. It is 'cpu' or, where torch finds a GPU, 'cuda'.")
     if device != "cpu" and engine.backend != "torch":
         raise InputError(f"{engine.name} runs on the CPU only.")
 
 
 def _chunks(
-    model: RegressionModel,
-    frames: Iterable[Any],
-    candidates: Any,
-    wanted: Sequence[str],
-    ess: int,
-    device: str,
+    model: RegressionModel, frames: Iterable[Any], candidates: Any, wanted: Sequence[str], ess: int, device: str
 ) -> list[tuple[np.ndarray, Regression, list[str]]]:
     """Data sets that have the same quantities and are of like size, stacked."""
     alike: dict[Any, list[tuple[int, Regression]]] = {}
@@ -222,12 +208,7 @@ def fit_many(
         raise InputError("fit_many takes a Logistic or an Emax model and a list of tables.")
     _check_device(device, chosen)
     chunks = _chunks(
-        model,
-        frames,
-        candidates,
-        [quantities] if isinstance(quantities, str) else quantities or (),
-        ess,
-        device,
+        model, frames, candidates, [quantities] if isinstance(quantities, str) else quantities or (), ess, device
     )
     if not chunks:
         raise InputError("There is no data set to fit.")
@@ -239,15 +220,11 @@ def fit_many(
             "dataset": positions.repeat(len(names)),
             "quantity": pd.Index(names)[np.tile(range(len(names)), len(positions))],
         }
-        figures = dict(
-            zip([*STATISTICS, "ess"], kept["figures"].reshape(-1, len(STATISTICS) + 1).T, strict=True)
-        )
+        figures = dict(zip([*STATISTICS, "ess"], kept["figures"].reshape(-1, len(STATISTICS) + 1).T, strict=True))
         return pd.DataFrame(labels | figures | {"trusted": kept["trusted"].repeat(len(names))})
 
     with own_threads() if device == "cpu" else own_threads(most=1) as pool:
-        table = pd.concat(pool.map(fit_chunk, chunks)).sort_values(
-            "dataset", kind="stable", ignore_index=True
-        )
+        table = pd.concat(pool.map(fit_chunk, chunks)).sort_values("dataset", kind="stable", ignore_index=True)
     if untrusted := table.loc[~table["trusted"], "dataset"].nunique():
         message = f"{untrusted:,} of {table['dataset'].nunique():,} fits cannot be trusted. See the column `trusted`."
         warnings.warn(message, UntrustedFitWarning, stacklevel=2)

@@ -110,9 +110,7 @@ class Panel:
 
         fits = {name: self.runs[name].fit for name in ENGINES if name in self.runs}
         trusted = self.trusted_yardsticks()
-        result = Comparison(
-            fits, next(iter(trusted), None), self.tolerances, dict(self.failures), engines=asked
-        )
+        result = Comparison(fits, next(iter(trusted), None), self.tolerances, dict(self.failures), engines=asked)
         if not trusted:
             causes = {name: "; ".join(fit.doubts) for name, fit in fits.items()} | self.failures
             failing = (f"{name}: {causes[name]}." for name in YARDSTICKS if name in causes)

@@ -132,10 +132,7 @@ CASES: dict[str, tuple[str, str | None]] = {
     ),
     "go": ("go", None),
     "consider": ("consider", None),
-    "too close": (
-        "undecided",
-        "A statistic lies too close to its threshold for the simulation to tell its side.",
-    ),
+    "too close": ("undecided", "A statistic lies too close to its threshold for the simulation to tell its side."),
 }
 
 
@@ -180,9 +177,7 @@ class Decision(Settings):
             raise InputError("`better` belongs to a dose-response model. Leave it out.")
         return [*names, problem.benefit] if self.better and problem.benefit else names
 
-    def cases(
-        self, problem: Problem, draws: Quantities, error: Error
-    ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def cases(self, problem: Problem, draws: Quantities, error: Error) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each subject, its position in `CASES` and the go rule's first statistic."""
         helps = harms = np.array(FAILS)
         if self.better and problem.benefit:
@@ -207,10 +202,7 @@ class Decision(Settings):
                 "consider": (go == FAILS) & (stop == FAILS) & not_harm,
                 "too close": np.ones_like(go, bool),
             }
-            cases[subject] = (
-                np.argmax(np.broadcast_arrays(*(when[case] for case in CASES)), axis=0),
-                measured[0][0],
-            )
+            cases[subject] = (np.argmax(np.broadcast_arrays(*(when[case] for case in CASES)), axis=0), measured[0][0])
         return cases
 
     def decide(self, problem: Problem, draws: Quantities, error: Error) -> dict[str, Call]:
@@ -230,17 +222,12 @@ def as_decision(given: Any, has_candidates: bool) -> Decision | None:
     return Decision(go=given) if isinstance(given, str) else Decision(**given)
 
 
-def probability_from_interval(
-    event: str, median: float, lower: float, upper: float, positive: bool = True
-) -> float:
+def probability_from_interval(event: str, median: float, lower: float, upper: float, positive: bool = True) -> float:
     """The probability of an event such as "ed50 < 6" from a reported median and 95% interval alone.
 
     It takes the posterior to be lognormal, or normal if not `positive`, and refuses figures that are not.
     """
-    asked, centre_and_spread = (
-        Event.parse(event),
-        Range(lower, upper, median).prior(positive).centre_and_spread,
-    )
+    asked, centre_and_spread = (Event.parse(event), Range(lower, upper, median).prior(positive).centre_and_spread)
     with np.errstate(divide="ignore"):
         below = NormalDist(*centre_and_spread).cdf(np.log(max(asked.bound, 0)) if positive else asked.bound)
     return below if "<" in asked.comparison else 1 - below

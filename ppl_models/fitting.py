@@ -83,9 +83,7 @@ class Run:
 
         raw = self._timed(f"taking {count:,} draws", lambda: self.source(count))
         return Fit.of(
-            self.engine.name,
-            Origin(self.problem, raw, self.rule, self.seed, self.options, refit),
-            self.seconds,
+            self.engine.name, Origin(self.problem, raw, self.rule, self.seed, self.options, refit), self.seconds
         )
 
     def grow(self, factor: float) -> bool:
@@ -107,9 +105,7 @@ class Run:
         while self.fit.sampler:
             if self.fit.trusted:
                 errors = [self.fit.estimate(name) for name in self.problem.parameters]
-                shortfall = (
-                    max((each.relative_errors / allowed).max() for each in errors if each and each.sd) ** 2
-                )
+                shortfall = max((each.relative_errors / allowed).max() for each in errors if each and each.sd) ** 2
                 too_close = any(call.too_close for call in self.fit.calls.values())
                 growth = math.inf if too_close else 1.2 * shortfall if shortfall > 1 else 0
             else:

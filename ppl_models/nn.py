@@ -40,9 +40,7 @@ class GaussianWeights(nn.Module):
                 self.register_buffer(name, torch.as_tensor(given).to(self.mean).expand(shape).clone())
             except RuntimeError:
                 raise InputError(f"{name} does not fit weights of shape {shape}.") from None
-        if not (
-            self.prior_mean.isfinite().all() and self.prior_sd.isfinite().all() and (self.prior_sd > 0).all()
-        ):
+        if not (self.prior_mean.isfinite().all() and self.prior_sd.isfinite().all() and (self.prior_sd > 0).all()):
             raise InputError("A prior's mean must be finite, and its sd finite and positive.")
 
     @property
@@ -51,9 +49,7 @@ class GaussianWeights(nn.Module):
 
     def forward(self, draws: int | None = None) -> Tensor:
         shape = self.mean.shape if draws is None else (draws, *self.mean.shape)
-        return self.mean + self.sd * (
-            self.mean.new_empty(shape).normal_() if self.noise is None else self.noise
-        )
+        return self.mean + self.sd * (self.mean.new_empty(shape).normal_() if self.noise is None else self.noise)
 
     def kl(self) -> Tensor:
         mean, sd = (self.mean - self.prior_mean) / self.prior_sd, self.sd / self.prior_sd
@@ -184,9 +180,7 @@ def train(
         precise = copy.deepcopy(model).double().eval()
         inputs = x.double() if x.is_floating_point() else x
         noise = Noise(np.random.default_rng(0), torch.device("cpu"))
-        with _sampled(
-            precise, lambda count: _fixed_noise(noise, count, whole_number("draws", draws, 2, 2**20))
-        ):
+        with _sampled(precise, lambda count: _fixed_noise(noise, count, whole_number("draws", draws, 2, 2**20))):
             result = _lbfgs(precise, lambda: objective(precise, inputs), steps)
     model.load_state_dict(precise.state_dict())
     if not result.converged:
@@ -211,12 +205,7 @@ def _adam(model: nn.Module, objective: Callable[[], Tensor], steps: int, rate: f
 def _lbfgs(model: nn.Module, objective: Callable[[], Tensor], steps: int) -> Training:
     free = [parameter for parameter in model.parameters() if parameter.requires_grad]
     lbfgs = torch.optim.LBFGS(
-        free,
-        max_iter=steps,
-        max_eval=steps,
-        tolerance_grad=1e-8,
-        tolerance_change=1e-12,
-        line_search_fn="strong_wolfe",
+        free, max_iter=steps, max_eval=steps, tolerance_grad=1e-8, tolerance_change=1e-12, line_search_fn="strong_wolfe"
     )
     losses: list[float] = []
 
@@ -249,6 +238,4 @@ def summary(draws: Tensor, threshold: float = 0.5) -> pd.DataFrame:
     columns = draws.detach().reshape(len(draws), -1).double().cpu().numpy().T
     rows = [summarise(column) | {"at_least_threshold": (column >= threshold).mean()} for column in columns]
     sizes = (*draws.shape[1:], 1, 1)[:2]
-    return pd.DataFrame(
-        rows, pd.MultiIndex.from_product([range(size) for size in sizes], names=["row", "output"])
-    )
+    return pd.DataFrame(rows, pd.MultiIndex.from_product([range(size) for size in sizes], names=["row", "output"]))

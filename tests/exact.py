@@ -26,9 +26,7 @@ def emax_posterior(dose, response, priors, points=121):
         else:
             pure_error = np.sqrt(sum(np.var(y[dose == d]) * np.sum(dose == d) for d in set(dose)) / len(y))
             ends = (pure_error / 3, 3 * y.std()) if name == "sigma" else priors[name].ppf([1e-7, 1 - 1e-7])
-            axes[name], step = np.linspace(
-                *np.log(ends), 2 * points if name == "ed50" else points, retstep=True
-            )
+            axes[name], step = np.linspace(*np.log(ends), 2 * points if name == "ed50" else points, retstep=True)
             log_prior = priors[name].logpdf(np.exp(axes[name])) + axes[name] + np.log(step)
         log_priors.append(log_prior)
     ed50, hill, sigma = (np.exp(grid) for grid in np.meshgrid(*axes.values(), indexing="ij", sparse=True))
@@ -39,9 +37,7 @@ def emax_posterior(dose, response, priors, points=121):
     u, v, determinant = residual.sum(-1) / sigma**2, (x * residual).sum(-1) / sigma**2, a * c - b * b
     d0, d1 = (c * u - b * v) / determinant, (a * v - b * u) / determinant
     log_mass = (u * d0 + v * d1 - (residual**2).sum(-1) / sigma**2 - np.log(determinant)) / 2
-    log_mass += sum(np.meshgrid(*log_priors, indexing="ij", sparse=True)) - len(y) * np.log(
-        sigma * np.sqrt(2 * np.pi)
-    )
+    log_mass += sum(np.meshgrid(*log_priors, indexing="ij", sparse=True)) - len(y) * np.log(sigma * np.sqrt(2 * np.pi))
     evidence = logsumexp(log_mass)
     weights = np.exp(log_mass - evidence)
     found = {
@@ -62,10 +58,7 @@ def _mixture_figures(weights, centres, sds):
 
     def quantile(share):
         return optimize.brentq(
-            lambda x: weights @ stats.norm.cdf(x, centres, sds) - share,
-            mean - 9 * sd,
-            mean + 9 * sd,
-            xtol=sd / 1e3,
+            lambda x: weights @ stats.norm.cdf(x, centres, sds) - share, mean - 9 * sd, mean + 9 * sd, xtol=sd / 1e3
         )
 
     return mean, sd, quantile(0.025), quantile(0.975)
@@ -101,7 +94,5 @@ def published_truth(case):
     for name, row in case["posterior"].items():
         logged = case.get("log_scale", {}).get(name)
         ends = row["lower"], row["upper"]
-        truth[name] = (
-            (logged["mean"], logged["sd"], *np.log(ends)) if logged else (row["mean"], row["sd"], *ends)
-        )
+        truth[name] = (logged["mean"], logged["sd"], *np.log(ends)) if logged else (row["mean"], row["sd"], *ends)
     return truth

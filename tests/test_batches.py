@@ -12,17 +12,7 @@ def test_tables_of_any_size_and_units_match_integration():
     frames = [ppl.simulate_emax(n, e0=10 * n, sigma=0.2, seed=n) for n in (24, 17, 100, 31)]
     frames.insert(2, ppl.simulate_emax(20, doses=[0, 3, 10, 30], sigma=0.2, seed=1))
     table = ppl.fit_many(EMAX, iter(frames), seed=1, ess=4_000)
-    assert list(table.columns) == [
-        "dataset",
-        "quantity",
-        "mean",
-        "sd",
-        "median",
-        "lower",
-        "upper",
-        "ess",
-        "trusted",
-    ]
+    assert list(table.columns) == ["dataset", "quantity", "mean", "sd", "median", "lower", "upper", "ess", "trusted"]
     assert table["trusted"].all()
     assert table["dataset"].is_monotonic_increasing
     for at, frame in enumerate(frames):
@@ -32,22 +22,16 @@ def test_tables_of_any_size_and_units_match_integration():
         assert f"effect[{frame.dose.max():g}]" in rows.index
         assert rows.loc["emax", "mean"] == pytest.approx(truth["emax"][0], abs=0.1 * truth["emax"][1])
         np.testing.assert_allclose(
-            np.log(rows.loc["ed50", ["lower", "upper"]].astype(float)),
-            truth["ed50"][2:],
-            atol=0.3 * truth["ed50"][1],
+            np.log(rows.loc["ed50", ["lower", "upper"]].astype(float)), truth["ed50"][2:], atol=0.3 * truth["ed50"][1]
         )
 
 
-@pytest.mark.parametrize(
-    "engine", ["torch-metropolis", "torch-vi", "torch-vi:mean-field", "pyro-svi", "pymc-nuts"]
-)
+@pytest.mark.parametrize("engine", ["torch-metropolis", "torch-vi", "torch-vi:mean-field", "pyro-svi", "pymc-nuts"])
 def test_every_engine_gives_its_single_fits(engine):
     frames = [ppl.simulate_logistic(n, seed=n) for n in (70, 120)]
     table = ppl.fit_many(LOGISTIC, frames, engine=engine, seed=1, ess=2_000, quantities=["toxicity"])
     for row, frame in zip(table.itertuples(), frames, strict=True):
-        alone = ppl.fit(LOGISTIC, frame, engine=engine.replace("pyro-svi", "torch-vi"), seed=1).figures[
-            "toxicity"
-        ]
+        alone = ppl.fit(LOGISTIC, frame, engine=engine.replace("pyro-svi", "torch-vi"), seed=1).figures["toxicity"]
         assert row.mean == pytest.approx(alone["mean"], abs=0.1 * alone["sd"])
         assert row.sd == pytest.approx(alone["sd"], rel=0.1)
 

@@ -18,9 +18,7 @@ def plant(monkeypatch, engine, fault):
     def faulty(self, *arguments, **options):
         source = start(self, *arguments, **options)
         return (
-            (lambda count: replace(raw := source(count), values=fault(raw.values)))
-            if self.name == engine
-            else source
+            (lambda count: replace(raw := source(count), values=fault(raw.values))) if self.name == engine else source
         )
 
     monkeypatch.setattr(Engine, "start", faulty)
@@ -41,9 +39,7 @@ def test_the_go_no_go_verdicts(go_no_go):
     }
     assert go_no_go.notes == []
     assert go_no_go.diagnostics("pyro-svi:mean-field")["kl"] == pytest.approx(0.4712, abs=0.02)
-    with pytest.raises(
-        AssertionError, match=r"torch-vi:mean-field: differs. The sd of \w+ is \d+% too small"
-    ):
+    with pytest.raises(AssertionError, match=r"torch-vi:mean-field: differs. The sd of \w+ is \d+% too small"):
         go_no_go.assert_agrees()
 
 
@@ -103,12 +99,7 @@ def test_a_seed_repeats_a_fit_and_nothing_global_changes(example, engine):
     def draws(name, seed):
         return ppl.fit(**example(name, seed), engine=engine, draws=400, check=False).draws["efficacy"]
 
-    before, first, other, again = (
-        state(),
-        draws("rare_disease", 1),
-        draws("go_no_go", 2),
-        draws("rare_disease", 1),
-    )
+    before, first, other, again = (state(), draws("rare_disease", 1), draws("go_no_go", 2), draws("rare_disease", 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert state() == before
@@ -134,9 +125,7 @@ def test_a_fits_summary_and_tree(example):
     fit = ppl.fit(**example("go_no_go"), draws=4_000)
     values, row = fit.draws["efficacy"], fit.summary().loc["efficacy"]
     assert values.size == pytest.approx(4_000, rel=0.05)
-    np.testing.assert_allclose(
-        row[["lower", "median", "upper"]], np.quantile(values, [0.025, 0.5, 0.975]), atol=0.005
-    )
+    np.testing.assert_allclose(row[["lower", "median", "upper"]], np.quantile(values, [0.025, 0.5, 0.975]), atol=0.005)
     assert fit.probability("efficacy >= 1.2") == (values >= 1.2).mean()
     tree = fit.to_arviz()
     assert tree["log_likelihood"]["success"].shape == (*values.shape, 250)
@@ -147,6 +136,4 @@ def test_a_fits_summary_and_tree(example):
 @pytest.mark.slow
 def test_nuts_in_a_second_process_gives_the_same_draws(example, go_no_go):
     apart = ppl.compare(**example("go_no_go"), parallel=True)
-    assert np.array_equal(
-        apart.fits["pymc-nuts"].draws["efficacy"], go_no_go.fits["pymc-nuts"].draws["efficacy"]
-    )
+    assert np.array_equal(apart.fits["pymc-nuts"].draws["efficacy"], go_no_go.fits["pymc-nuts"].draws["efficacy"])

@@ -40,9 +40,7 @@ def test_the_value_is_the_first_statistic(decide):
 def test_potency_alone_is_no_reason_to_go():
     def call(emax, better):
         rule = ppl.Decision(go="P(ed50 < 100) >= 0.8", better=better)
-        return ppl.fit(EMAX, ppl.simulate_emax(emax=emax, seed=1), decision=rule, seed=1).decisions[
-            "compound"
-        ]
+        return ppl.fit(EMAX, ppl.simulate_emax(emax=emax, seed=1), decision=rule, seed=1).decisions["compound"]
 
     assert (call(0, "higher").decision, "inactive" in call(0, "higher").reason) == ("undecided", True)
     assert (call(-1, "higher").decision, call(-1, "higher").value > 0.99) == ("no-go", True)
@@ -76,7 +74,5 @@ def test_names_in_rules_stay_whole(name):
 
 def test_the_exercise():
     assert ppl.probability_from_interval("ed50 < 6", 4.2, 2.1, 8.5) == pytest.approx(0.84, abs=0.005)
-    assert ppl.probability_from_interval(
-        "x > 1.959964", 0, -1.959964, 1.959964, positive=False
-    ) == pytest.approx(0.025)
+    assert ppl.probability_from_interval("x > 1.959964", 0, -1.959964, 1.959964, positive=False) == pytest.approx(0.025)
     assert np.isclose(ppl.probability_from_interval("ed50 < -1", 4.2, 2.1, 8.5), 0)

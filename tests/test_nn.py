@@ -20,15 +20,12 @@ def test_the_simulator_makes_the_bundled_archives():
 def test_the_recipe_gives_the_published_figures():
     weights, draws = recipe(ppl.simulate_logistic(250, seed=42), 42)
     np.testing.assert_allclose(weights, [1.37, 0.50, -2.76], atol=0.005)
-    np.testing.assert_allclose(
-        summary(draws).iloc[0][["mean", "lower", "upper"]], [0.416, 0.224, 0.638], atol=0.0015
-    )
+    np.testing.assert_allclose(summary(draws).iloc[0][["mean", "lower", "upper"]], [0.416, 0.224, 0.638], atol=0.0015)
     assert recipe(ppl.simulate_logistic(15, seed=4), 4)[1].mean() == pytest.approx(0.387, abs=5e-4)
 
 
 @pytest.mark.parametrize(
-    ("n", "norm", "exact", "sd"),
-    [(15, 0.61, 0.565, 0.435), (30, 0.145, 0.08, 0.335), (60, 0.01, 0.01, 0.218)],
+    ("n", "norm", "exact", "sd"), [(15, 0.61, 0.565, 0.435), (30, 0.145, 0.08, 0.335), (60, 0.01, 0.01, 0.218)]
 )
 def test_the_separation_table(n, norm, exact, sd):
     *shares, spread = separation.classical(separation.archives(n)).values()
@@ -41,9 +38,7 @@ def trained(arguments):
     model, frame = arguments["model"], arguments["data"].astype(float)
     mean, sd = np.array([model.priors[name].centre_and_spread for name in model.predictors]).T
     layer = BayesianLinear(len(mean), 1, mean, sd, "bayesian", *model.priors["intercept"].centre_and_spread)
-    x, y = (
-        torch.tensor(frame[names].to_numpy()).float() for names in (list(model.predictors), model.outcome)
-    )
+    x, y = (torch.tensor(frame[names].to_numpy()).float() for names in (list(model.predictors), model.outcome))
     assert train(layer, x, y).converged
     return (
         torch.cat([getattr(layer.bias, part), getattr(layer.weight, part)[0]]).detach().numpy()
@@ -64,8 +59,7 @@ def test_the_kl_is_torchs():
     layer = BayesianLinear(3, 2, prior_mean=[1, 0, -2], prior_sd=[[0.5], [2]], bias="bayesian")
     normal, parts = torch.distributions.Normal, (layer.weight, layer.bias)
     true = sum(
-        torch.distributions.kl_divergence(normal(p.mean, p.sd), normal(p.prior_mean, p.prior_sd)).sum()
-        for p in parts
+        torch.distributions.kl_divergence(normal(p.mean, p.sd), normal(p.prior_mean, p.prior_sd)).sum() for p in parts
     )
     torch.testing.assert_close(layer.kl(), true)
 
@@ -87,9 +81,7 @@ def test_predictive_draws_have_the_layers_mean_and_variance():
     layer, x = BayesianLinear(3, 2, bias="bayesian"), torch.randn(4, 3)
     draws = predict(layer, x, 40_000, link=lambda logits: logits)
     torch.testing.assert_close(draws.mean(0), x @ layer.weight.mean.T + layer.bias.mean, atol=2e-3, rtol=0)
-    torch.testing.assert_close(
-        draws.var(0), x**2 @ (layer.weight.sd**2).T + layer.bias.sd**2, atol=0, rtol=0.05
-    )
+    torch.testing.assert_close(draws.var(0), x**2 @ (layer.weight.sd**2).T + layer.bias.sd**2, atol=0, rtol=0.05)
     assert summary(draws).shape == (8, 6)
 
 

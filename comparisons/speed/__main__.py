@@ -17,13 +17,9 @@ REAL = ["wells", "biom", "ryegrass", "glycobrom", "migraine"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}")
-    parser.add_argument(
-        "--cases", type=Path, help="a folder of further analysis files, with their expected.json"
-    )
+    parser.add_argument("--cases", type=Path, help="a folder of further analysis files, with their expected.json")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="for the batches")
-    parser.add_argument(
-        "--datasets", type=int, help="in a batch: 1,000 on the CPU and 100,000 on a GPU by default"
-    )
+    parser.add_argument("--datasets", type=int, help="in a batch: 1,000 on the CPU and 100,000 on a GPU by default")
     parser.add_argument("--small", action="store_true", help="only check that it runs, without peers")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(PARTS):
@@ -34,9 +30,7 @@ def main() -> None:
     cases = tutorials + [Case.load(name, given.cases) for name in REAL if given.cases]
     count = given.datasets or (20 if small else 1_000 if given.device == "cpu" else 100_000)
     parts = {
-        "sampling": lambda: [
-            single.sampling(case, 20_000, not small) for case in cases[: 1 if small else None]
-        ],
+        "sampling": lambda: [single.sampling(case, 20_000, not small) for case in cases[: 1 if small else None]],
         "vi": lambda: [single.variational(case, 20 if small else 2_000) for case in tutorials],
         "batches": lambda: [many.batches(case, count, given.device, not small) for case in tutorials],
         "commands": lambda: processes.command_line(1 if small else 3),

@@ -46,10 +46,7 @@ class Case:
         """Replicates are reduced to each arm's sufficient statistics."""
         model, frame = self.model, self.frame if frame is None else frame
         means, sds = np.array([model.priors[name].centre_and_spread for name in self.names]).T
-        priors = {
-            "prior_mean": means[: len(means) - self.free_sigma],
-            "prior_sd": sds[: len(sds) - self.free_sigma],
-        }
+        priors = {"prior_mean": means[: len(means) - self.free_sigma], "prior_sd": sds[: len(sds) - self.free_sigma]}
         if self.logistic:
             return priors | {
                 "x": frame[list(model.predictors)].to_numpy(float),
@@ -58,20 +55,11 @@ class Case:
         dose, arm = np.unique(frame[model.dose], return_inverse=True)
         data = priors | {"active": 1.0 * (dose > 0), "log_dose": np.log(np.where(dose > 0, dose, 1))}
         if self.binomial:
-            events, trials = (
-                np.bincount(arm, frame[name]).astype(int) for name in (model.events, model.trials)
-            )
+            events, trials = (np.bincount(arm, frame[name]).astype(int) for name in (model.events, model.trials))
             yes, no = events + 0.5, trials - events + 0.5
-            return data | {
-                "events": events,
-                "trials": trials,
-                "y": np.log(yes / no),
-                "weight": yes * no / (yes + no),
-            }
+            return data | {"events": events, "trials": trials, "y": np.log(yes / no), "weight": yes * no / (yes + no)}
         y = frame[model.response].to_numpy()
-        known_sd = (
-            frame[model.se].to_numpy() if model.se else 1.0 if self.free_sigma else model.priors["sigma"]
-        )
+        known_sd = frame[model.se].to_numpy() if model.se else 1.0 if self.free_sigma else model.priors["sigma"]
         weight = np.ones(len(y)) / known_sd**2
         mean = np.bincount(arm, weight * y) / np.bincount(arm, weight)
         data |= {"y": mean, "weight": np.bincount(arm, weight)}
@@ -107,9 +95,6 @@ class Case:
 
 
 def figures(draws: dict[str, np.ndarray]) -> pd.DataFrame:
-    scaled = {
-        name: np.log(values) if name in ("ed50", "hill", "sigma") else values
-        for name, values in draws.items()
-    }
+    scaled = {name: np.log(values) if name in ("ed50", "hill", "sigma") else values for name, values in draws.items()}
     rows = {name: [x.mean(), x.std(), *np.quantile(x, [0.025, 0.975])] for name, x in scaled.items()}
     return pd.DataFrame(rows, ["mean", "sd", "lower", "upper"]).T

@@ -26,10 +26,7 @@ def ours(case: Case, frames: list[pd.DataFrame], device: str) -> dict:
     middle = time.perf_counter()
     ppl.fit_many(case.model, frames, seed=1, ess=ESS, device=device)
     seconds = {"ours (s)": middle - began, "with derived quantities (s)": time.perf_counter() - middle}
-    return seconds | {
-        "trusted": table["trusted"].mean(),
-        "our ESS": table.groupby("dataset")["ess"].min().median(),
-    }
+    return seconds | {"trusted": table["trusted"].mean(), "our ESS": table.groupby("dataset")["ess"].min().median()}
 
 
 def _length(pilot: np.ndarray) -> int:
@@ -56,11 +53,7 @@ def numpyro_seconds(case: Case, frames: list[pd.DataFrame], device: str) -> floa
             values = chain(pair[0], 0.8, pair[1])[0]
             if not summarise:
                 return values
-            return (
-                values.mean(0),
-                values.std(0),
-                jax.numpy.quantile(values, np.array([0.025, 0.5, 0.975]), axis=0),
-            )
+            return (values.mean(0), values.std(0), jax.numpy.quantile(values, np.array([0.025, 0.5, 0.975]), axis=0))
 
         return jax.jit(jax.vmap(one)) if device == "cuda" else jax.pmap(lambda pairs: jax.lax.map(one, pairs))
 

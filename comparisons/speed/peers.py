@@ -30,14 +30,9 @@ def emax_terms(xp, data, theta, ridge):
     if ridge:
         weight, mean, precision = data["weight"] / sigma**2, data["prior_mean"], data["prior_sd"] ** -2.0
         total = weight.sum() + precision[0]
-        x_mean, y_mean = (
-            (weight * x).sum() / total,
-            ((weight * data["y"]).sum() + precision[0] * mean[0]) / total,
-        )
+        x_mean, y_mean = ((weight * x).sum() / total, ((weight * data["y"]).sum() + precision[0] * mean[0]) / total)
         xx = (weight * x * x).sum() - total * x_mean**2 + precision[1]
-        emax = ((weight * x * (data["y"] - y_mean)).sum() + precision[1] * mean[1]) / xx + theta[1] / xp.sqrt(
-            xx
-        )
+        emax = ((weight * x * (data["y"] - y_mean)).sum() + precision[1] * mean[1]) / xx + theta[1] / xp.sqrt(xx)
         e0, jacobian = y_mean - emax * x_mean + theta[0] / xp.sqrt(total), -xp.log(xx) / 2 - xp.log(total) / 2
     return xp.stack([e0, emax, theta[2], theta[3]]), sigma, e0 + emax * x, jacobian
 
@@ -66,9 +61,7 @@ def nutpie_sampler(case: Case, ridge: bool):
     import pytensor.tensor as pt
 
     with pm.Model() as model:
-        density, values = log_density(
-            pt, pt.softplus, case.data(), pm.Flat("theta", shape=len(case.names)), ridge
-        )
+        density, values = log_density(pt, pt.softplus, case.data(), pm.Flat("theta", shape=len(case.names)), ridge)
         pm.Potential("density", density)
         pm.Deterministic("values", values)
     compiled = nutpie.compile_pymc_model(model)
@@ -190,9 +183,7 @@ def _stan_model(program: str):
     source.parent.mkdir(parents=True, exist_ok=True)
     if not source.exists():
         source.write_text(program)
-    return CmdStanModel(
-        stan_file=source, stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True}
-    )
+    return CmdStanModel(stan_file=source, stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True})
 
 
 def cmdstan_sampler(case: Case, ridge: bool, chains: int = CHAINS, warm_up: int = WARM_UP):
@@ -207,9 +198,7 @@ def cmdstan_sampler(case: Case, ridge: bool, chains: int = CHAINS, warm_up: int 
             )  # fmt: skip
             values = fit.stan_variable("value").reshape(chains, -1, len(case.names))
             # Its own clock, which leaves out starting the process and reading the draws back.
-            clocks = [
-                re.search(r"(\S+) seconds \(Total\)", file.read_text()) for file in Path(folder).glob("*.csv")
-            ]
+            clocks = [re.search(r"(\S+) seconds \(Total\)", file.read_text()) for file in Path(folder).glob("*.csv")]
             return max(float(clock[1]) for clock in clocks), values, int(fit.divergences.sum())
 
     return run

@@ -67,10 +67,7 @@ def command_line(repeats: int) -> list[dict]:
             "fit": [*COMMAND, "fit", example.data.with_name("go_no_go.toml"), "--out", out],
         }
         # The first run fills PyTensor's cache.
-        seconds = {
-            name: median([measure(each)[0] for _ in range(repeats + 1)][1:])
-            for name, each in commands.items()
-        }
+        seconds = {name: median([measure(each)[0] for _ in range(repeats + 1)][1:]) for name, each in commands.items()}
     return [
         {"command": name, "seconds": each, "over plain PyMC": each / seconds["plain PyMC script"]}
         for name, each in seconds.items()
@@ -79,13 +76,7 @@ def command_line(repeats: int) -> list[dict]:
 
 def large_inputs(scale: int) -> list[dict]:
     rows = []
-    for count, predictors in (
-        (scale, 20),
-        (10 * scale, 20),
-        (scale // 2, 50),
-        (10 * scale, 0),
-        (100 * scale, 0),
-    ):
+    for count, predictors in ((scale, 20), (10 * scale, 20), (scale // 2, 50), (10 * scale, 0), (100 * scale, 0)):
         _, memory, seconds = measure([sys.executable, "-c", LARGE_FIT, count, predictors])
         model = f"logistic, {predictors} predictors" if predictors else "Emax"
         rows.append({"model": model, "rows": count, "fit (s)": float(seconds), "peak GB": memory})
@@ -96,16 +87,7 @@ def calibration(trials: list[int]) -> list[dict]:
     analysis, rows = Path(ppl.example("dose_response").data).with_name("dose_response.toml"), []
     for count in trials:
         with tempfile.TemporaryDirectory() as out:
-            settings = [
-                "--out",
-                out,
-                "--trials",
-                count,
-                "--seed",
-                1,
-                "--engines",
-                "torch-metropolis,torch-vi",
-            ]
+            settings = ["--out", out, "--trials", count, "--seed", 1, "--engines", "torch-metropolis,torch-vi"]
             seconds, memory, _ = measure([*COMMAND, "calibrate", analysis, *settings])
         rows.append({"trials": count, "seconds": seconds, "peak GB": memory})
     return rows

@@ -18,10 +18,7 @@ REPEATS = 5
 def counted_ess(case: Case, draws: dict[str, np.ndarray], divergences: int = 0) -> float:
     """The smallest bulk ESS, or 0 unless the run is trusted and matches the true posterior."""
     values = np.array(list(draws.values()))
-    bulk, tail = (
-        array_stats.ess(values).min(),
-        array_stats.ess(values, method="tail", prob=(0.05, 0.95)).min(),
-    )
+    bulk, tail = (array_stats.ess(values).min(), array_stats.ess(values, method="tail", prob=(0.05, 0.95)).min())
     trusted = array_stats.rhat(values).max() <= 1.01 and min(bulk, tail) >= 400 and not divergences
     return float(bulk) if trusted and case.matches(draws) else 0.0
 
@@ -56,9 +53,7 @@ def peer(case: Case, sampler, ess: int) -> tuple[float, str]:
                 rates.append(counted_ess(case, found, divergences) / seconds)
                 if rates.count(0) == 2:
                     break
-            best = max(
-                best, (median(rates), f"{'ridge, ' * ridge}accept {accept}, {compiling:.0f} s to set up")
-            )
+            best = max(best, (median(rates), f"{'ridge, ' * ridge}accept {accept}, {compiling:.0f} s to set up"))
             if median(rates) and accept >= 0.8:
                 break
     return best
@@ -85,9 +80,7 @@ def plain_pyro_seconds(case: Case, steps: int) -> float:
         if case.logistic:
             outcome = dist.Bernoulli(logits=theta[0] + data["x"] @ theta[1:])
         else:
-            mean = theta[0] + theta[1] * data["active"] * torch.sigmoid(
-                theta[3].exp() * (data["log_dose"] - theta[2])
-            )
+            mean = theta[0] + theta[1] * data["active"] * torch.sigmoid(theta[3].exp() * (data["log_dose"] - theta[2]))
             outcome = dist.Normal(mean, data["weight"].rsqrt())
         pyro.sample("y", outcome.to_event(1), obs=data["y"])
 

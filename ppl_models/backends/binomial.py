@@ -37,5 +37,5 @@ class _SumLogSigmoid(torch.autograd.Function):
         return total
 
     @staticmethod
-    def backward(ctx: Any, upstream: Any) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Any) -> Any:
         return ctx.signed @ (1 - 1 / ctx.inverses).mT * upstream[:, None], None

@@ -13,9 +13,7 @@ from ppl_models.core.blocks import Block, arguments
 
 
 class Inputs:
-    def __init__(
-        self, blocks: Iterable[Block], data: Mapping[str, np.ndarray], per_row: Iterable[str]
-    ) -> None:
+    def __init__(self, blocks: Iterable[Block], data: Mapping[str, np.ndarray], per_row: Iterable[str]) -> None:
         self.columns = {name: data[name].T for name in per_row if name in data}
         self.constants = {name: array.T for name, array in data.items() if name not in self.columns}
         self.families: tuple[Any, ...] = ()
@@ -23,13 +21,8 @@ class Inputs:
             numbers = {f"{site}_prior": np.array(arguments(each)) for site, each in block.sites.items()}
             if block.fixed:
                 numbers[f"{block.name}_fixed"] = np.array(list(block.fixed.values()), float)
-            self.constants |= {
-                name: array[..., 0] if block.scalar else array for name, array in numbers.items()
-            }
-            self.families += (
-                block.name,
-                *(getattr(prior, "family", None) for prior in block.priors.values()),
-            )
+            self.constants |= {name: array[..., 0] if block.scalar else array for name, array in numbers.items()}
+            self.families += (block.name, *(getattr(prior, "family", None) for prior in block.priors.values()))
 
     @property
     def structure(self) -> tuple[Any, ...]:
@@ -48,9 +41,7 @@ class Inputs:
         table, constants = (pm.Data(name, array) for name, array in self.packed().items())
         found, at = {}, 0
         for name, array in self.columns.items():
-            found[name] = (table[at] if array.ndim == 1 else table[at : at + len(array)].T).astype(
-                array.dtype.name
-            )
+            found[name] = (table[at] if array.ndim == 1 else table[at : at + len(array)].T).astype(array.dtype.name)
             at += 1 if array.ndim == 1 else len(array)
         at = 0
         for name, array in self.constants.items():

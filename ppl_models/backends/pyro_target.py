@@ -72,7 +72,7 @@ class PyroDensity:
             trace = poutine.trace(self._run).get_trace(self._discover)
         if not self.sites:
             raise InputError("The Pyro model has no latent variable.")
-        self.observed = {name: trace.nodes[name]["value"] for name in trace.observation_nodes}
+        self.observed: dict[str, Any] = {name: trace.nodes[name]["value"] for name in trace.observation_nodes}
         self.dimension = sum(site.centre.numel() for site in self.sites.values())
         self.vectorised = True
         try:
@@ -109,9 +109,7 @@ class PyroDensity:
             site, transform = self.sites[message["name"]], biject_to(message["fn"].support)
             unconstrained = site.centre + site.spread * pieces[message["name"]].reshape(site.centre.shape)
             value = transform(unconstrained)
-            jacobian.append(
-                transform.log_abs_det_jacobian(unconstrained, value).sum() + site.spread.log().sum()
-            )
+            jacobian.append(transform.log_abs_det_jacobian(unconstrained, value).sum() + site.spread.log().sum())
             return value
 
         trace = poutine.trace(self._run).get_trace(place)
@@ -149,10 +147,9 @@ class PyroDensity:
         def unconstrain(parameters: Tensor) -> Tensor:
             pieces = parameters[order.argsort()].split([len(names) for names in problem.sites.values()])
             values = {
-                name: piece.reshape(self.sites[name].shape)
-                for name, piece in zip(problem.sites, pieces, strict=True)
+                name: piece.reshape(self.sites[name].shape) for name, piece in zip(problem.sites, pieces, strict=True)
             }
-            nodes = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
+            nodes: Any = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
             scaled = [
                 (biject_to(nodes[name]["fn"].support).inv(values[name]) - site.centre) / site.spread
                 for name, site in self.sites.items()

@@ -49,9 +49,7 @@ class Target:
         if points.shape[-1] <= size:
             return function(points)
         blocks = points.chunk(2 * math.ceil(points.shape[-1] / size / 2), dim=-1)
-        return torch.cat(
-            in_parallel(function, blocks) if self.threadsafe else [*map(function, blocks)], dim=-1
-        )
+        return torch.cat(in_parallel(function, blocks) if self.threadsafe else [*map(function, blocks)], dim=-1)
 
     def log_density(self, points: Tensor) -> Tensor:
         """The unnormalised log posterior, which is minus infinity wherever it cannot be computed."""

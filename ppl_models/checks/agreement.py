@@ -77,9 +77,7 @@ class Agreement:
     message: str | None = None
 
 
-def judge(
-    draws: Mapping[str, Estimates], yardstick: Mapping[str, Estimates], tolerances: Tolerances
-) -> Agreement:
+def judge(draws: Mapping[str, Estimates], yardstick: Mapping[str, Estimates], tolerances: Tolerances) -> Agreement:
     gaps = []
     for name, reference in yardstick.items():
         if name in draws and reference.sd > 0:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,7 @@ INTERVAL = (0.025, 0.975)
 STATISTICS = ("mean", "sd", "median", "lower", "upper")
 MAX_R_HAT, MIN_ESS = 1.01, 400
 EVEN_WEIGHTS, USABLE_WEIGHTS, MAX_PARETO_K = 0.9, 0.5, 0.7
-KEYS = (
-    "r_hat",
-    "ess_bulk",
-    "ess_tail",
-    "acceptance",
-    "divergences",
-    "converged",
-    "elbo",
-    "pareto_k",
-    "weight_ess",
-)
+KEYS = ("r_hat", "ess_bulk", "ess_tail", "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
 
 
 def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -81,10 +72,8 @@ def worst_mixing(each: Iterable[Mapping[str, float]]) -> dict[str, float]:
 def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
     """Pareto-smoothed importance weights that sum to 1, and Pareto k, which is NaN if there is no tail to fit."""
     log_weights, k = log_ratios - log_ratios.max(), math.nan
-    try:
+    with suppress(ValueError):  # the largest weights are all equal
         log_weights, k = quietly(array_stats.psislw, -np.maximum(log_weights, -700))  # it takes them negated
-    except ValueError:  # the largest weights are all equal
-        pass
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum(), float(k)
 
@@ -101,11 +90,7 @@ def sampler_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
     """Why a sampler is not trusted. Every test is written so that NaN fails it."""
     if math.isnan(diagnostics["r_hat"]):
         return ["a chain is stuck or not finite"]
-    doubts = (
-        []
-        if diagnostics["r_hat"] <= MAX_R_HAT
-        else [f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}"]
-    )
+    doubts = [] if diagnostics["r_hat"] <= MAX_R_HAT else [f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}"]
     for part in ("bulk", "tail"):
         if not diagnostics[f"ess_{part}"] >= MIN_ESS:
             doubts.append(f"{part} ESS is {diagnostics[f'ess_{part}']:.0f}, below {MIN_ESS}")

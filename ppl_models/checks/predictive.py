@@ -41,21 +41,15 @@ def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveChe
     observed, expected, variance = (array[0] for array in observations.totals())
     residual, subjects, p_values = observed - expected, problem.rows["subjects"].sum(), {}
     if observations.sigma is not None:
-        scatter = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[
-            0, 0
-        ] ** 2
+        scatter = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[0, 0] ** 2
     for name, by in problem.groupings(observations.location[0].mean(-1)).items():
         codes = bins(by)
         summing = sparse.csr_array((np.ones(rows), (codes, np.arange(rows))))
         # A count's variance is padded, or one event in a bin that expected few would sound the alarm alone.
         squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.discrete)
         between, rest = squares.sum(0), subjects - len(squares)
-        if (
-            "sigma" in problem.parameters and rest > 0
-        ):  # misfit inflates sigma, so the scatter in bins stands in
-            p = stats.f.sf(
-                between / len(squares) / ((scatter - between) / rest).clip(1e-300), len(squares), rest
-            )
+        if "sigma" in problem.parameters and rest > 0:  # misfit inflates sigma, so the scatter in bins stands in
+            p = stats.f.sf(between / len(squares) / ((scatter - between) / rest).clip(1e-300), len(squares), rest)
         else:
             p = stats.chi2.sf(between, len(squares))
         p_values[f"the outcome across {name}"] = p.mean()
@@ -81,10 +75,5 @@ def loo(problem: Regression, values: Tensor) -> Loo:
     unreliable = int(((result.pareto_k.values > MAX_PARETO_K) & spread).sum())
     share = len(chosen) / rows
     return Loo(
-        float(result.elpd / share),
-        float(result.se / share),
-        float(result.p / share),
-        unreliable,
-        len(chosen),
-        rows,
+        float(result.elpd / share), float(result.se / share), float(result.p / share), unreliable, len(chosen), rows
     )

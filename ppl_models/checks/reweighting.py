@@ -15,9 +15,5 @@ def reweighted_summary(draws: Mapping[str, np.ndarray], log_ratios: np.ndarray) 
         values = everything.ravel()[: len(weights)]
         mean = quietly(np.dot, weights, values)
         sd = quietly(lambda v=values, m=mean: np.sqrt(weights @ (v - m) ** 2))
-        rows[name] = [
-            mean,
-            sd,
-            *np.quantile(values, [0.5, *INTERVAL], weights=weights, method="inverted_cdf"),
-        ]
+        rows[name] = [mean, sd, *np.quantile(values, [0.5, *INTERVAL], weights=weights, method="inverted_cdf")]
     return pd.DataFrame.from_dict(rows, orient="index", columns=list(STATISTICS)).rename_axis("quantity")

@@ -35,9 +35,7 @@ def mixing(chains: Tensor) -> tuple[Tensor, Tensor]:
     covariances = torch.fft.irfft(power)[..., : length // 2 * 2] / length
     covariances[..., 1:] -= covariances[..., :1] / (length - 1)  # what centring each half took out by chance
     covariances += between[..., None]
-    pairs = (
-        covariances.unflatten(-1, (-1, 2)).sum(-1).cummin(-1).values.clamp(min=0)
-    )  # Geyer's monotone sequence
+    pairs = covariances.unflatten(-1, (-1, 2)).sum(-1).cummin(-1).values.clamp(min=0)  # Geyer's monotone sequence
     long_run = (2 * pairs.sum(-1) - covariances[..., 0]).maximum(covariances[..., 0] / 2)
     return (variance / within).sqrt(), variance / long_run * length * halves.shape[-2]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from ppl_models.checks.diagnostics import on_scale, quietly
-from ppl_models.core.problem import Note
+from ppl_models.core.problem import Note, Scale
 from ppl_models.core.text import in_words, number
 from ppl_models.decision import Call
 from ppl_models.models.observations import Observations, spread_out
@@ -34,9 +34,7 @@ class Sensitivity:
         findings += [f"{len(self.changed) - 5} more decisions change"] if len(self.changed) > 5 else []
         for name, row in self.moves[self.moves["move"] > LARGE_MOVE].iterrows():
             gap = abs(row["stated"] - row["default"])
-            findings.append(
-                f"{name} moves from {number(row['stated'], gap)} to {number(row['default'], gap)}"
-            )
+            findings.append(f"{name} moves from {number(row['stated'], gap)} to {number(row['default'], gap)}")
         message = "The answer rests on your priors as much as on the data. With the default priors, "
         return [Note("prior-sensitive", f"{message}{in_words(findings)}.")] if findings else []
 
@@ -46,7 +44,7 @@ def sensitivity(stated: Any, default: Any) -> Sensitivity:
     rows = {}
     for name in dict.fromkeys([*stated.problem.explicit_priors(), *default.problem.explicit_priors()]):
         if name in stated.draws and name in default.draws:
-            scale = stated.scales[name] if stated.scales[name] == default.scales[name] else "linear"
+            scale: Scale = stated.scales[name] if stated.scales[name] == default.scales[name] else "linear"
             before, after = (on_scale(fit.draws[name], scale) for fit in (stated, default))
             move = abs(before.mean() - after.mean()) / max(before.std(), after.std())
             rows[name] = np.median(stated.draws[name]), np.median(default.draws[name]), move
@@ -67,20 +65,15 @@ def power_scaling(problem: Regression, values: Tensor) -> pd.DataFrame:
 
     values = spread_out(values, POWER_DRAWS)
     priors: Mapping[str, Any] = problem.explicit_priors()
-    drawn = {
-        name: row for name, row in zip(problem.parameters, values[0].numpy(), strict=True) if name in priors
-    }
+    drawn = {name: row for name, row in zip(problem.parameters, values[0].numpy(), strict=True) if name in priors}
     block = max(1, 4_000_000 // problem.rows["weight"].shape[1])
-    log_likelihood = [
-        Observations.at(problem, some).log_likelihood().sum(1) for some in values.split(block, -1)
-    ]
+    log_likelihood = [Observations.at(problem, some).log_likelihood().sum(1) for some in values.split(block, -1)]
+    log_prior = np.sum([priors[name].distribution().logpdf(row) for name, row in drawn.items()], axis=0)
     matrix = np.array(list(drawn.values())).T
     tree = from_dict(
         {
             "posterior": {"theta": ((matrix - matrix.mean(0)) / matrix.std(0))[None]},
-            "log_prior": {
-                "all": sum(priors[name].distribution().logpdf(row) for name, row in drawn.items())[None]
-            },
+            "log_prior": {"all": log_prior[None]},
             "log_likelihood": {"all": np.concatenate(log_likelihood, -1)},
         }
     )

@@ -40,7 +40,5 @@ def p_value(histogram: np.ndarray) -> float:
 
 def band(trials: int, level: float) -> tuple[np.ndarray, np.ndarray]:
     """Counts that uniform ranks leave, anywhere along the ECDF, with probability `level`."""
-    tail = max(
-        _null(trials)[int(level * SIMULATIONS)] * (level * SIMULATIONS >= 1), level / (2 * len(POINTS))
-    )
+    tail = max(_null(trials)[int(level * SIMULATIONS)] * (level * SIMULATIONS >= 1), level / (2 * len(POINTS)))
     return binom.ppf(tail, trials, POINTS / RANKS), binom.isf(tail, trials, POINTS / RANKS)

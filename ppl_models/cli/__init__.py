@@ -54,9 +54,7 @@ def fit(
     out: Out,
     flags: Any,
     seed: Seed = None,
-    engine: Annotated[
-        str | None, Option(metavar="NAME", help="By default, the first sampler to be trusted.")
-    ] = None,
+    engine: Annotated[str | None, Option(metavar="NAME", help="By default, the first sampler to be trusted.")] = None,
     option: Annotated[
         list[str] | None, Option(metavar="NAME=X", help="An engine's option, such as draws=5000.")
     ] = None,
@@ -86,15 +84,11 @@ def agree(
         ),
     ],
     out: Out,
-    rename: Annotated[
-        list[str] | None, Option(metavar="OLD=NEW", help="Rename a quantity or a vector.")
-    ] = None,
+    rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Rename a quantity or a vector.")] = None,
     scale: Annotated[
         list[str] | None, Option(metavar="NAME=SCALE", help="Compare on the linear, log or logit scale.")
     ] = None,
-    tolerance: Annotated[
-        list[str] | None, Option(metavar="GAP=X", help="mean=0.1, sd=1.1 or interval=0.25.")
-    ] = None,
+    tolerance: Annotated[list[str] | None, Option(metavar="GAP=X", help="mean=0.1, sd=1.1 or interval=0.25.")] = None,
     strict: Strict = False,
 ) -> None:
     """Judge anyone's draws: netCDF, CmdStan's CSV or a plain table."""
@@ -113,9 +107,7 @@ def calibrate(
     seed: Seed = None,
     engines: Engines = None,
     scheduler: Scheduler = None,
-    strict: Annotated[
-        bool, Option("--strict", help="Exit with 1 unless every engine is calibrated.")
-    ] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 unless every engine is calibrated.")] = False,
 ) -> None:
     """Check engines by simulation-based calibration on the data's design."""
     from ppl_models.cli import commands

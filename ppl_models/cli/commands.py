@@ -40,28 +40,20 @@ def _show(result: object, report: Path) -> None:
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
 
-def _finish(
-    comparison: ppl.Comparison, out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool
-) -> int:
+def _finish(comparison: ppl.Comparison, out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool) -> int:
     report = comparison.save(out, inputs=inputs, analysis=analysis)
     _show(comparison, report)
     agreed = set(comparison.verdicts.values()) <= {"reference", "agrees"}
     return int(comparison.reference is None or (strict and not agreed))
 
 
-def compare(
-    source: Path, out: Path, flags: dict[str, Any], seed: int | None, engines: str | None, strict: bool
-) -> int:
+def compare(source: Path, out: Path, flags: dict[str, Any], seed: int | None, engines: str | None, strict: bool) -> int:
     analysis = analysis_of(source, flags, seed=seed, engines=engines)
     inputs, arguments = [source, *analysis.files], analysis.arguments()
     Folder(out, inputs).check(files_written({*(analysis.engines or DEFAULT_ENGINES), *YARDSTICKS}))
     with _progress() as progress:
         comparison = ppl.compare(
-            **arguments,
-            engines=analysis.engines,
-            tolerances=analysis.tolerances,
-            progress=progress,
-            parallel=True,
+            **arguments, engines=analysis.engines, tolerances=analysis.tolerances, progress=progress, parallel=True
         )
         progress("checking the model and the priors")
         comparison.notes  # noqa: B018 - a refit, whose progress belongs here
@@ -79,9 +71,7 @@ def fit(
 ) -> int:
     analysis = analysis_of(source, flags, seed=seed, engine=engine, options=pairs("option", options) or None)
     inputs, arguments = [source, *analysis.files], analysis.arguments()
-    Folder(out, inputs).check(
-        files_written([engine_named(analysis.engine).name] if analysis.engine else YARDSTICKS)
-    )
+    Folder(out, inputs).check(files_written([engine_named(analysis.engine).name] if analysis.engine else YARDSTICKS))
     with _progress() as progress:
         result = ppl.fit(**arguments, engine=analysis.engine, progress=progress, **analysis.options)
         progress("checking the model and the priors")
@@ -147,8 +137,6 @@ def study(
     stated = dict(settings(**getattr(analysis, kind) | ({} if trials is None else {"trials": trials})))
     inputs = [source, *analysis.files]
     Folder(out, inputs).check([*files_written([]), f"{kind}.csv"])
-    result = run(
-        **analysis.arguments(), **stated, engines=analysis.engines, out=out, client=scheduler, progress=True
-    )  # type: ignore[operator]
+    result = run(**analysis.arguments(), **stated, engines=analysis.engines, out=out, client=scheduler, progress=True)
     _show(result, result.save(out, inputs=inputs, analysis=analysis))
     return result

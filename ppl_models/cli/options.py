@@ -48,9 +48,7 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
 }
 PANELS = {"model": MODEL, "reading": READING}
 
-Source = Annotated[
-    Path, Argument(metavar="ANALYSIS.toml|DATA", help="An analysis file, or a table with --model.")
-]
+Source = Annotated[Path, Argument(metavar="ANALYSIS.toml|DATA", help="An analysis file, or a table with --model.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the report and the results.")]
 Seed = Annotated[int | None, Option(metavar="N", help="By default a new one, which is written out.")]
 Engines = Annotated[str | None, Option(metavar="A,B", help="The engines to run.")]
@@ -69,16 +67,11 @@ def with_analysis_flags(*, study: bool = False) -> Callable[[Callable[..., None]
         parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
         for name, (table, kind, metavar, text) in FLAGS.items():
             # In a study, --trials is the number of simulated trials.
-            spellings = ["--trials"] * (name == "trials_column" and not study) + [
-                "--" + name.replace("_", "-")
-            ]
+            spellings = ["--trials"] * (name == "trials_column" and not study) + ["--" + name.replace("_", "-")]
             option = Option(*spellings, metavar=metavar, help=text, rich_help_panel=PANELS.get(table, RULES))
             parameters.append(
                 inspect.Parameter(
-                    name,
-                    inspect.Parameter.KEYWORD_ONLY,
-                    default=None,
-                    annotation=Annotated[kind | None, option],
+                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
                 )
             )
         flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

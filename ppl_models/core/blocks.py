@@ -36,7 +36,7 @@ class Block:
     @cached_property
     def order(self) -> list[int]:
         """Where each entry stands once the sites, and then the fixed values, are joined end to end."""
-        joined = [name for priors in (*self.sites.values(), self.fixed) for name in priors]
+        joined = [name for priors in self.sites.values() for name in priors] + list(self.fixed)
         return [joined.index(name) for name in self.priors]
 
 

@@ -107,9 +107,7 @@ class Columns:
             return 0
         name = max(blank, key=lambda each: blank[each].sum())
         if incomplete.all():
-            raise InputError(
-                f"No row is complete: column {name!r} is blank in {blank[name].sum():,} of them."
-            )
+            raise InputError(f"No row is complete: column {name!r} is blank in {blank[name].sum():,} of them.")
         if not allowed:
             raise InputError(
                 f"Column {name!r} has no value in {self.where(np.flatnonzero(blank[name]))}. Fill it in, or "
@@ -137,9 +135,7 @@ class Columns:
             raise InputError(f"Column {name!r}, {self.where([row])}: {label(self[name][row])} is not {need}.")
 
     def counts(self, name: str, least: int) -> np.ndarray:
-        self.require(
-            name, (self[name] >= least) & (self[name] % 1 == 0), f"a whole number of {least} or more"
-        )
+        self.require(name, (self[name] >= least) & (self[name] % 1 == 0), f"a whole number of {least} or more")
         return self[name]
 
     def levels(self, name: str) -> list[str]:
@@ -154,7 +150,7 @@ class Columns:
         if name in self.orders:
             return sorted(levels, key=lambda level: self.orders[name].index(fold(level)))
         numbers, _ = as_numbers(pd.Series(levels))
-        return [levels[at] for at in np.lexsort(([fold(level) for level in levels], numbers))]
+        return [levels[at] for at in np.lexsort((np.array([*map(fold, levels)]), numbers))]
 
     def events(self, name: str, trials: str | None, success: str | None) -> tuple[np.ndarray, np.ndarray]:
         """The events and the trials of each row."""

@@ -81,9 +81,7 @@ class Problem(ABC):
 
     def site_order(self) -> list[int]:
         """Where each parameter stands once the sites are joined end to end."""
-        position = {
-            name: at for at, name in enumerate(name for names in self.sites.values() for name in names)
-        }
+        position = {name: at for at, name in enumerate(name for names in self.sites.values() for name in names)}
         return [position[name] for name in self.parameters]
 
     def pymc_inputs(self) -> tuple[Any, dict[str, Any]]:

@@ -6,9 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ppl_models.core.errors import InputError, unknown
 
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
-]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
 
 
 class Settings(BaseModel):

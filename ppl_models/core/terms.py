@@ -38,9 +38,7 @@ class Predictor:
         return float(number)
 
 
-def read_predictors(
-    columns: Columns, names: Sequence[str], reference: Mapping[str, str]
-) -> tuple[Predictor, ...]:
+def read_predictors(columns: Columns, names: Sequence[str], reference: Mapping[str, str]) -> tuple[Predictor, ...]:
     first = {find(name, names, "category"): level for name, level in reference.items()}
     predictors = []
     for name in names:

@@ -50,9 +50,7 @@ ENGINES = {
         Engine("pyro-svi", "pyro", "pyro_svi", sampler=False),
         Engine("torch-vi:mean-field", "torch", "torch_vi", sampler=False, settings={"mean_field": True}),
         Engine("pyro-svi:mean-field", "pyro", "pyro_svi", sampler=False, settings={"mean_field": True}),
-        Engine(
-            "torch-metropolis:random-walk", "torch", "torch_metropolis", sampler=True, settings={"jumps": 0}
-        ),
+        Engine("torch-metropolis:random-walk", "torch", "torch_metropolis", sampler=True, settings={"jumps": 0}),
     )
 }
 DEFAULT_ENGINES = tuple(ENGINES)[:6]

@@ -50,9 +50,7 @@ class Gaussian:
         return expected - kl.sum(-1)
 
     @torch.inference_mode()
-    def draw(
-        self, target: Target, count: int, noise: Noise, converged: Tensor, trace: Sequence[float]
-    ) -> Draws:
+    def draw(self, target: Target, count: int, noise: Noise, converged: Tensor, trace: Sequence[float]) -> Draws:
         """Independent draws, with what is needed to judge them against the target."""
         standard = noise.normal(target.datasets, target.dimension, 4 * -(-count // 4))
         points, some = self.at(standard), slice(WEIGHTED_DRAWS)

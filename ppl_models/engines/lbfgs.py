@@ -55,9 +55,7 @@ def maximise(objective: Callable[[Tensor], tuple[Tensor, Tensor]], start: Tensor
     return Optimum(position, (converged & value.isfinite())[:, 0], torch.cat(trace).tolist())
 
 
-def ascent_direction(
-    gradient: Tensor, history: deque[tuple[Tensor, Tensor, Tensor]], scale: Tensor
-) -> Tensor:
+def ascent_direction(gradient: Tensor, history: deque[tuple[Tensor, Tensor, Tensor]], scale: Tensor) -> Tensor:
     """The gradient times the inverse curvature that recent steps have shown: the two-loop recursion."""
     direction, shares = gradient, []
     for step, change, weight in reversed(history):

@@ -39,9 +39,7 @@ class Mixture:
     def refit(self, points: Tensor) -> "Mixture":
         """A few steps of the EM algorithm towards these points."""
         mixture, dimension = self, points.shape[1]
-        points = points[
-            ..., :: points.shape[-1] // (600 * dimension) | 1
-        ].contiguous()  # odd, to meet every chain
+        points = points[..., :: points.shape[-1] // (600 * dimension) | 1].contiguous()  # odd, to meet every chain
         # Each component is anchored by imaginary points where it stood, so that none collapses.
         anchor = 4.0 + dimension**2 / 2
         for _ in range(1 if self.weight.shape[1] == 1 else 2):
@@ -51,9 +49,7 @@ class Mixture:
             offsets = points[:, None] - mixture.centre
             pulled, total = offsets * pull, pull.sum(-1, keepdim=True) + anchor
             shift = pulled.sum(-1, keepdim=True) / total
-            scatter = (
-                pulled @ offsets.mT + anchor * mixture.root @ mixture.root.mT
-            ) / total - shift @ shift.mT
+            scatter = (pulled @ offsets.mT + anchor * mixture.root @ mixture.root.mT) / total - shift @ shift.mT
             root, failed = torch.linalg.cholesky_ex(scatter)
             root = torch.where(failed[..., None, None] > 0, mixture.root, root)
             weight = share.mean(-1, keepdim=True) + 0.01
@@ -65,11 +61,7 @@ class Mixture:
         """The map to each component's standard coordinates, and the log of its weighted peak."""
         dimension = self.root.shape[-1]
         inverse = torch.linalg.inv_ex(self.root * math.sqrt(self.df)).inverse
-        peak = (
-            math.lgamma((self.df + dimension) / 2)
-            - math.lgamma(self.df / 2)
-            - dimension / 2 * math.log(math.pi)
-        )
+        peak = math.lgamma((self.df + dimension) / 2) - math.lgamma(self.df / 2) - dimension / 2 * math.log(math.pi)
         log_peak = peak + self.weight.log() + torch.linalg.slogdet(inverse).logabsdet[..., None]
         return -(inverse @ self.centre).flatten(1, 2), inverse.flatten(1, 2), log_peak
 

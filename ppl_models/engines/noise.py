@@ -22,9 +22,7 @@ class Noise:
 
     def chi_square(self, df: int, *shape: int) -> Tensor:
         """For even `df`, as a sum of exponentials."""
-        drawn = torch.rand(
-            (df // 2, *shape), generator=self.generator, device=self.device, dtype=torch.float32
-        )
+        drawn = torch.rand((df // 2, *shape), generator=self.generator, device=self.device, dtype=torch.float32)
         return -2 * (1 - drawn).log_().sum(0).double()
 
     def even_normal(self, dimension: int, count: int) -> Tensor:

@@ -33,9 +33,7 @@ def start(
         tune = int(np.clip(steps // 2, 300, 2000))
         while True:
             seed = int(random.integers(1, 2**63))
-            run = partial(
-                sample, problem, draws=steps, tune=tune, chains=chains, seed=seed, target_accept=targets[0]
-            )
+            run = partial(sample, problem, draws=steps, tune=tune, chains=chains, seed=seed, target_accept=targets[0])
             values, diverging, acceptance = worker.submit(run).result() if worker else run()
             if not diverging.any() or len(targets) == 1:
                 break

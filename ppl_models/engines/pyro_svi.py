@@ -30,9 +30,7 @@ CHECK_EVERY, FEWEST_STEPS = 100, 300
 SETTLED = 0.02  # how far two successive averages may typically lie apart, in sds
 
 
-def optimise(
-    target: Target, mean_field: bool, steps: int, noise: Noise
-) -> tuple[Gaussian, bool, list[float]]:
+def optimise(target: Target, mean_field: bool, steps: int, noise: Noise) -> tuple[Gaussian, bool, list[float]]:
     with torch.no_grad():
         mode, axes = find_modes(target, 1 if target.unimodal else 4, noise).best()
     scale = gaussian_root(axes, mean_field)
@@ -46,7 +44,7 @@ def optimise(
     class MeanField(AutoDiagonalNormal):
         """The same family, but its mean steps along the posterior's axes, or Adam would crawl up a ridge."""
 
-        def get_posterior(self) -> dist.Distribution:  # type: ignore[override]
+        def get_posterior(self) -> dist.Distribution:
             return dist.Normal(axes[0] @ self.loc / scale[0].diagonal(), self.scale).to_event(1)
 
     family = MeanField if mean_field else AutoMultivariateNormal
@@ -64,7 +62,7 @@ def optimise(
     svi = SVI(standardised_model, guide, scheduler, loss)
 
     log_volume = float(scale[0].diagonal().log().sum())
-    trace, visited, settled = [], [], False
+    trace, visited, settled = list[float](), [], False
     while len(trace) < steps and not settled:
         trace.append(log_volume - svi.step())
         scheduler.step()
@@ -82,15 +80,11 @@ def _mean_and_root(q: Any) -> Tensor:
 
 def _has_settled(visited: Tensor) -> bool:
     earlier, later = (half.mean(0) for half in visited.chunk(2))
-    gaps = (earlier - later)[later != 0].abs() / later[:, 1:].norm(dim=1, keepdim=True).expand_as(later)[
-        later != 0
-    ]
+    gaps = (earlier - later)[later != 0].abs() / later[:, 1:].norm(dim=1, keepdim=True).expand_as(later)[later != 0]
     return bool(gaps.square().mean().sqrt() < SETTLED and gaps.max() < 4 * SETTLED)
 
 
-def start(
-    problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000
-) -> Source:
+def start(problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
     steps = whole_number("steps", steps, 1, 10**7)
     target, noise = PyroDensity(problem.pyro_model()).target(problem), Noise(random, torch.device("cpu"))
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():

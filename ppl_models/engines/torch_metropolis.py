@@ -74,12 +74,7 @@ def make_offers(target: Target, proposal: Mixture, shape: tuple[int, int, int], 
     bars = weights - noise.uniform(*weights.shape).log()
     turn_first = (part.unflatten(1, shape).movedim(0, 2).contiguous() for part in (weights, bars))
     return list(
-        map(
-            Offers,
-            points.unflatten(2, shape).unbind(2),
-            log_densities.unflatten(1, shape).unbind(1),
-            *turn_first,
-        )
+        map(Offers, points.unflatten(2, shape).unbind(2), log_densities.unflatten(1, shape).unbind(1), *turn_first)
     )
 
 
@@ -99,9 +94,7 @@ def jump(state: State, proposal: Mixture, offers: Offers) -> tuple[State, Tensor
     return State(path[:, :, -1], log_densities.gather(1, standing[:, -1:])[:, 0]), path
 
 
-def run(
-    target: Target, state: State, kernel: Kernel, steps: int, noise: Noise
-) -> tuple[State, Tensor, Tensor]:
+def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) -> tuple[State, Tensor, Tensor]:
     """Advance the chains. Returns their state, their path (dataset, dimension, step, chain) and the acceptance."""
     chains, cycles = state.point.shape[-1], math.ceil(steps / (1 + kernel.jumps))
     turns = math.ceil(steps / cycles) - 1
@@ -159,9 +152,7 @@ def retuned(size: Tensor, acceptance: Tensor) -> Tensor:
     return size * NormalDist().inv_cdf(ACCEPTANCE / 2) / quantile
 
 
-def textbook_warm_up(
-    target: Target, chains: int, steps: int, step: Tensor, noise: Noise
-) -> tuple[State, Kernel]:
+def textbook_warm_up(target: Target, chains: int, steps: int, step: Tensor, noise: Noise) -> tuple[State, Kernel]:
     """Start from the prior and tune nothing."""
     start = noise.normal(target.datasets, target.dimension, chains)
     kernel = Kernel(step, None, jumps=0)
@@ -183,9 +174,7 @@ def start(
     if not 0 < burn_in < 1:
         raise InputError(f"burn_in is a share of the steps, between 0 and 1, not {burn_in!r}.")
     if step_size is not None and (jumps or not 0 < step_size < math.inf):
-        raise InputError(
-            "step_size must be positive, and belongs to the engine torch-metropolis:random-walk."
-        )
+        raise InputError("step_size must be positive, and belongs to the engine torch-metropolis:random-walk.")
     target = problem.target(device)
     target, noise = (target.rounder or target) if jumps else target, Noise(random, target.device)
 

@@ -21,9 +21,7 @@ from ppl_models.engines.lbfgs import Optimum, maximise
 from ppl_models.engines.noise import Noise
 
 
-def optimise(
-    target: Target, mean_field: bool, points: int, iterations: int, noise: Noise
-) -> tuple[Gaussian, Optimum]:
+def optimise(target: Target, mean_field: bool, points: int, iterations: int, noise: Noise) -> tuple[Gaussian, Optimum]:
     """The Gaussian with the highest ELBO."""
     dimension = target.dimension
     with torch.no_grad():
@@ -66,9 +64,6 @@ def start(
     noise = Noise(random, target.device)
     if points is None:  # more data make the log posterior more nearly quadratic, for which few are exact
         points = int(np.clip(2**17 // (target.terms * target.datasets), 256, 2048))
-    points, iterations = (
-        whole_number("points", points, 8, 2**20),
-        whole_number("iterations", iterations, 1, 10**6),
-    )
+    points, iterations = (whole_number("points", points, 8, 2**20), whole_number("iterations", iterations, 1, 10**6))
     q, optimum = optimise(target, mean_field, points, iterations, noise)
     return partial(q.draw, target, noise=noise, converged=optimum.converged, trace=optimum.trace)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import pandas as pd
 import tomli_w
-from pydantic import BaseModel, PlainValidator
+from pydantic import BaseModel, BeforeValidator, PlainValidator, TypeAdapter
 
 from ppl_models.core.errors import InputError, unknown
 from ppl_models.core.settings import Settings
@@ -39,6 +39,9 @@ def _model(given: Any) -> RegressionModel:
     return MODELS[kind](**{key: value for key, value in given.items() if key != "kind"})
 
 
+_numbers = TypeAdapter(dict[str, int | float]).validate_python
+
+
 def _format(given: Any) -> int:
     if given != FORMAT:
         raise InputError(
@@ -57,7 +60,7 @@ class Analysis(Settings):
         list[str] | None, PlainValidator(lambda given: None if given is None else engines_named(given))
     ] = None
     engine: str | None = None
-    options: dict[str, int | float] = {}  # noqa: RUF012
+    options: Annotated[dict[str, Any], BeforeValidator(lambda given: _numbers(given))] = {}  # noqa: RUF012
     reading: Reading = Reading()
     model: Annotated[Any, PlainValidator(_model)]
     candidates: Any = None  # a table for each, or the path of a file
@@ -73,7 +76,7 @@ class Analysis(Settings):
     def candidate_values(self) -> Any:
         if not isinstance(self.candidates, str | Path):
             return self.candidates
-        reading = dict(self.reading) | {"sheet": None}
+        reading: dict[str, Any] = dict(self.reading) | {"sheet": None}
         return read_table(self.candidates, getattr(self.model, "predictors", None) or (), **reading)
 
     def arguments(self) -> dict[str, Any]:
@@ -107,11 +110,7 @@ class Analysis(Settings):
             data = DATA_FILE
             problem.frame().to_parquet(draft / data)
         model = problem.resolved_model()
-        content = {
-            "format": FORMAT,
-            "data": data,
-            "model": {"kind": model.kind} | model.model_dump(exclude_none=True),
-        }
+        content = {"format": FORMAT, "data": data, "model": {"kind": model.kind} | model.model_dump(exclude_none=True)}
         for key, value in (settings | {"candidates": dict(problem.candidates)}).items():
             if value or value == 0:
                 content[key] = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
@@ -130,9 +129,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     _format(settings.get("format", FORMAT))
     return settings | {
-        key: path.parent / settings[key]
-        for key in ("data", "candidates")
-        if isinstance(settings.get(key), str)
+        key: path.parent / settings[key] for key in ("data", "candidates") if isinstance(settings.get(key), str)
     }
 
 

@@ -71,19 +71,13 @@ def _read(source: Any) -> Foreign:
 def _elements(name: str, values: Any, labels: Sequence[Sequence[Any]] | None = None) -> dict[str, np.ndarray]:
     """An array (draw), (chain, draw) or (chain, draw, ...) as scalar quantities."""
     try:
-        array = np.atleast_2d(
-            np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype=float)
-        )
+        array = np.atleast_2d(np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype=float))
     except (TypeError, ValueError):
         raise InputError(f"{name!r} is not an array of numbers.") from None
     if np.prod(array.shape[2:]) > MAX_QUANTITIES:
-        raise InputError(
-            f"{name!r} has {np.prod(array.shape[2:]):,} elements; the limit is {MAX_QUANTITIES:,}."
-        )
+        raise InputError(f"{name!r} has {np.prod(array.shape[2:]):,} elements; the limit is {MAX_QUANTITIES:,}.")
     names = element_names(name, labels or [range(size) for size in array.shape[2:]])
-    return dict(
-        zip(names, np.moveaxis(array.reshape(*array.shape[:2], len(names)), -1, 0).copy(), strict=True)
-    )
+    return dict(zip(names, np.moveaxis(array.reshape(*array.shape[:2], len(names)), -1, 0).copy(), strict=True))
 
 
 def _mcmc(mcmc: Any) -> Foreign:
@@ -95,15 +89,14 @@ def _mcmc(mcmc: Any) -> Foreign:
     # ArviZ's converter for Pyro exists in one of its generations only.
     diverged = mcmc.diagnostics().get("divergences")
     return replace(
-        _read(mcmc.get_samples(group_by_chain=True)),
-        divergences=diverged and sum(map(len, diverged.values())),
+        _read(mcmc.get_samples(group_by_chain=True)), divergences=diverged and sum(map(len, diverged.values()))
     )
 
 
 def _tree(tree: Any) -> Foreign:
     from ppl_models.files.netcdf import LABELLED
 
-    posterior, draws = getattr(tree, "posterior", tree), {}
+    posterior, draws = getattr(tree, "posterior", tree), dict[str, np.ndarray]()
     for name, variable in posterior.data_vars.items():
         if not {"chain", "draw"} <= set(variable.dims):
             raise InputError(f"{name!r} lacks the dimensions chain and draw.")
@@ -121,9 +114,7 @@ def _table(frame: pd.DataFrame) -> Foreign:
     chain = next((name for name in frame.columns if fold(name) in CHAIN_COLUMNS), None)
     diverged = [name for name in frame.columns if name == "divergent__"]
     bookkeeping = [
-        name
-        for name in frame.columns
-        if fold(name) in (*CHAIN_COLUMNS, *COUNTERS) or str(name).endswith("__")
+        name for name in frame.columns if fold(name) in (*CHAIN_COLUMNS, *COUNTERS) or str(name).endswith("__")
     ]
     names = [name for name in frame.columns if name not in bookkeeping]
     columns = Columns(frame, [*names, *diverged], [] if chain is None else [chain], infinite=True)
@@ -132,9 +123,7 @@ def _table(frame: pd.DataFrame) -> Foreign:
         raise InputError(f"its chains have different lengths: {np.bincount(chains).tolist()}.")
     order = np.argsort(chains, kind="stable").reshape(chains.max() + 1, -1)
     return Foreign(
-        {str(name): columns[name][order] for name in names},
-        True,
-        int(columns[diverged[0]].sum()) if diverged else None,
+        {str(name): columns[name][order] for name in names}, True, int(columns[diverged[0]].sum()) if diverged else None
     )
 
 
@@ -177,9 +166,7 @@ def _cmdstan(text: str) -> Foreign:
             else name
         )
 
-    return replace(
-        _table(frame[method == "variational" :].rename(columns=bracketed)), sampler=method == "sample"
-    )
+    return replace(_table(frame[int(method == "variational") :].rename(columns=bracketed)), sampler=method == "sample")
 
 
 def _joined(parts: list[Foreign]) -> Foreign:
@@ -189,12 +176,8 @@ def _joined(parts: list[Foreign]) -> Foreign:
     if len(lengths) > 1 or any(
         part.draws.keys() != first.draws.keys() or part.sampler != first.sampler for part in parts
     ):
-        raise InputError(
-            "its parts differ in their quantities, length or method, so they are not chains of one run."
-        )
+        raise InputError("its parts differ in their quantities, length or method, so they are not chains of one run.")
     draws = {name: np.concatenate([part.draws[name] for part in parts]) for name in first.draws}
     return Foreign(
-        draws,
-        first.sampler,
-        None if first.divergences is None else sum(part.divergences or 0 for part in parts),
+        draws, first.sampler, None if first.divergences is None else sum(part.divergences or 0 for part in parts)
     )

@@ -16,10 +16,7 @@ MANIFEST = ".ppl-models.json"
 
 def file_name(name: str) -> str:
     """A user's text as one harmless name."""
-    return (
-        "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in name).strip("-")[:60]
-        or "draws"
-    )
+    return "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in name).strip("-")[:60] or "draws"
 
 
 def _digest(path: Path) -> str:
@@ -58,9 +55,7 @@ class Folder:
         for name in names:
             path = self.path / name
             if path.exists() and self._is_input(path):
-                raise InputError(
-                    f"The results would overwrite their own input, {path}. Choose another folder (--out)."
-                )
+                raise InputError(f"The results would overwrite their own input, {path}. Choose another folder (--out).")
             if (path.exists() or path.is_symlink()) and not self._is_ours(name):
                 raise InputError(
                     f"{path} was not written by ppl-models, or has been edited since, and the results would "
@@ -79,10 +74,7 @@ class Folder:
             stale = [
                 name
                 for name in old
-                if replace_run
-                and name not in new
-                and self._is_ours(name)
-                and not self._is_input(self.path / name)
+                if replace_run and name not in new and self._is_ours(name) and not self._is_input(self.path / name)
             ]
             with _uninterrupted():
                 # Both runs are listed during the swap, so that a kill leaves nothing that looks like the user's.
@@ -91,9 +83,7 @@ class Folder:
                     (draft / name).replace(self.path / name)
                 for name in stale:
                     (self.path / name).unlink()
-                self._record(
-                    draft, {name: digests for name, digests in (old | new).items() if name not in stale}
-                )
+                self._record(draft, {name: digests for name, digests in (old | new).items() if name not in stale})
 
     def _record(self, draft: Path, files: dict[str, list[str]]) -> None:
         (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": files}, indent=1))

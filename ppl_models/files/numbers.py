@@ -22,9 +22,7 @@ def with_plain_numbers(frame: pd.DataFrame, decimal: str | None, point_is_usual:
     A cell such as 1,234 can be read both ways. It follows its column, or else the table, or else is refused.
     """
     texts = [
-        pd.Series(
-            [cell if isinstance(cell, str) else "" for cell in column], frame.index, "string"
-        ).str.strip()
+        pd.Series([cell if isinstance(cell, str) else "" for cell in column], frame.index, "string").str.strip()
         for column in frame.to_numpy().T
     ]
     fits = [{mark: text.str.fullmatch(_written_with(mark)).astype(bool) for mark in OTHER} for text in texts]
@@ -34,9 +32,7 @@ def with_plain_numbers(frame: pd.DataFrame, decimal: str | None, point_is_usual:
         marks = {decimal} if decimal else shown[at] or set().union(*shown)
         both_ways = fit["."] & fit[","] & text.str.contains(r"[.,]").astype(bool)
         if len(marks) != 1:
-            doubtful = (
-                both_ways & text.str.contains(",").astype(bool) if point_is_usual and not marks else both_ways
-            )
+            doubtful = both_ways & text.str.contains(",").astype(bool) if point_is_usual and not marks else both_ways
             if doubtful.any():
                 line = doubtful.idxmax()
                 raise InputError(
@@ -46,9 +42,7 @@ def with_plain_numbers(frame: pd.DataFrame, decimal: str | None, point_is_usual:
         for mark in OTHER if not decimal else [decimal]:
             chosen = fit[mark] & (~both_ways | (mark == (min(marks) if len(marks) == 1 else ".")))
             plain = (
-                text[chosen]
-                .str.replace(f"[{re.escape(OTHER[mark])}{SPACES}]", "", regex=True)
-                .str.replace(",", ".")
+                text[chosen].str.replace(f"[{re.escape(OTHER[mark])}{SPACES}]", "", regex=True).str.replace(",", ".")
             )
             result.iloc[chosen.to_numpy(), at] = plain.to_numpy(object)
     return result

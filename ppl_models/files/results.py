@@ -49,11 +49,7 @@ def save(comparison: Comparison, path: Path, inputs: Iterable[Path], analysis: A
                 if comparison.engines is None
                 else {"engines": comparison.engines}
             )
-            settings = {
-                "seed": fit.origin.seed,
-                "decision": fit.origin.rule,
-                "tolerances": comparison.tolerances,
-            }
+            settings = {"seed": fit.origin.seed, "decision": fit.origin.rule, "tolerances": comparison.tolerances}
             Analysis.write(fit.review.problem, analysis, run | settings, draft, path)
     return path / REPORT
 

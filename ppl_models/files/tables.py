@@ -2,12 +2,13 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pandas as pd
 from pydantic import Field
@@ -22,6 +23,14 @@ TITLE_ROWS = 50  # within which the header must lie
 DELIMITERS = (",", ";", "\t", "|")
 SAS_ZERO = 16.0**-65  # what pandas makes of a zero in a transport file
 Rows = Iterator[tuple[int, list[Any]]]  # each with its line number
+
+
+class Likeness(NamedTuple):
+    """How much a row looks like the header, the weightiest sign first."""
+
+    known_names: int
+    only_words: bool
+    width: int
 
 
 class Reading(Settings):
@@ -42,14 +51,7 @@ def read_table(
     The options are `encoding`, `delimiter`, `decimal` and `sheet`.
     """
     path, reading = Path(path), Reading(**options)
-    readers = {
-        ".xlsx": _excel,
-        ".xlsm": _excel,
-        ".xls": _excel,
-        ".parquet": _parquet,
-        ".xpt": _sas,
-        ".sas7bdat": _sas,
-    }
+    readers = {".xlsx": _excel, ".xlsm": _excel, ".xls": _excel, ".parquet": _parquet, ".xpt": _sas, ".sas7bdat": _sas}
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it has {path.stat().st_size:,} bytes; the limit is {MAX_BYTES:,}.")
@@ -85,8 +87,7 @@ def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> p
     delimiter = max(
         delimiters,
         key=lambda each: _header(
-            [row for line in top for row in csv.reader([line], delimiter=each, skipinitialspace=True)],
-            columns,
+            [row for line in top for row in csv.reader([line], delimiter=each, skipinitialspace=True)], columns
         )[0],
     )
 
@@ -104,18 +105,24 @@ def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> p
     return with_plain_numbers(frame, reading.decimal, point_is_usual=delimiter == ",")
 
 
-def _header(rows: Sequence[list[Any]], columns: Sequence[str]) -> tuple[tuple[int, int], int]:
-    """How much the likeliest header looks like one, and which row it is."""
+def _header(rows: Sequence[list[Any]], columns: Sequence[str]) -> tuple[Likeness, int]:
+    """The first row that looks most like a header, and its position."""
     wanted, cells = set(map(fold, columns)), [[fold(cell) for cell in row if fold(cell)] for row in rows]
     widths = Counter(len(row) for row in cells if row)
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
-    scores = [(len(wanted.intersection(row)), min(len(row), usual)) for row in cells] or [(0, 0)]
+    full = usual - (usual > 2)  # an index column has no name
+
+    def likeness(row: list[str]) -> Likeness:
+        words = bool(row) and not any(re.fullmatch(r"[-+\d.,;e]*\d", cell) for cell in row)
+        return Likeness(len(wanted.intersection(row)), words, min(len(row), full))
+
+    scores = [*map(likeness, cells)] or [likeness([])]
     return max(scores), scores.index(max(scores))
 
 
 def _frame(rows: Rows, columns: Sequence[str], only: bool) -> pd.DataFrame:
     top = list(islice(rows, TITLE_ROWS))
-    (_, width), at = _header([row for _, row in top], columns)
+    (*_, width), at = _header([row for _, row in top], columns)
     if not width:
         raise InputError("it is empty.")
     header = [" ".join(str(cell).split()) for cell in top[at][1]]
@@ -143,14 +150,12 @@ def _excel(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> 
 
         def cells(sheet: Any, count: int) -> list[list[Any]]:
             return (
-                book.parse(sheet, header=None, dtype=object, na_filter=False, nrows=count).to_numpy().tolist()
+                pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=count).to_numpy().tolist()
             )
 
         sheets = [find(reading.sheet, book.sheet_names, "sheet")] if reading.sheet else book.sheet_names
         scores = {sheet: _header(cells(sheet, TITLE_ROWS), columns)[0] for sheet in sheets}
-        best = [
-            sheet for sheet, (found, width) in scores.items() if width and found == max(scores.values())[0]
-        ]
+        best = [sheet for sheet, (found, _, width) in scores.items() if width and found == max(scores.values())[0]]
         if len(best) > 1 and max(scores.values())[0] == len(set(map(fold, columns))):
             raise InputError(
                 f"the sheets {listed(map(repr, best))} could each be the data. Name the `sheet` (--sheet)."
@@ -170,9 +175,7 @@ def _parquet(path: Path, columns: Sequence[str], only: bool, reading: Reading) -
         if only
         else [name for name in names if not name.startswith("__index_level_")]
     )
-    return _numbered(
-        parquet.read_table(path, columns=list(dict.fromkeys(kept))).to_pandas(ignore_metadata=True)
-    )
+    return _numbered(parquet.read_table(path, columns=list(dict.fromkeys(kept))).to_pandas(ignore_metadata=True))
 
 
 def _sas(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:

@@ -161,7 +161,7 @@ class Regression(Problem):
         """The classical fit of a single data set."""
 
     @abstractmethod
-    def notes(self, draws: Arrays) -> list[Note]:
+    def notes(self, draws: Mapping[str, np.ndarray]) -> list[Note]:
         """The doubts that are particular to the model."""
 
     @abstractmethod
@@ -186,7 +186,7 @@ class Regression(Problem):
         values = torch.as_tensor(self.sample_prior(1_000, np.random.default_rng(0)))[None]
         return "What the priors alone predict. " + self.plot(figure, values, observed=False)
 
-    def remarks(self, draws: Arrays) -> list[str]:
+    def remarks(self, draws: Mapping[str, np.ndarray]) -> list[str]:
         """Findings to state in words."""
         return []
 
@@ -262,9 +262,7 @@ class Regression(Problem):
 
     @cached_property
     def scales(self) -> dict[str, Scale]:
-        positive = {
-            name for name, prior in self.priors.items() if isinstance(prior, Prior) and prior.positive
-        }
+        positive = {name for name, prior in self.priors.items() if isinstance(prior, Prior) and prior.positive}
         own: dict[str, Scale] = {name: "log" if name in positive else "linear" for name in self.parameters}
         return own | self.derived_scales()
 
@@ -281,17 +279,13 @@ class Regression(Problem):
     def with_default_priors(self) -> Self:
         """The same problem without the user's priors. Fixed values are structure, and stay."""
         constant = [term for term, x in zip(self.terms, self.rows["x"][0].T, strict=True) if not np.ptp(x)]
-        kept = {
-            name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant
-        }
+        kept = {name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant}
         return self.changed(model=self.model.replace(priors=kept))
 
     def sample_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Draws of shape (parameter, draw) from the prior of a single data set."""
         priors: list[Any] = [self.priors[name] for name in self.parameters]
-        return np.array([prior.distribution().rvs(count, random_state=random) for prior in priors]).reshape(
-            -1, count
-        )
+        return np.array([prior.distribution().rvs(count, random_state=random) for prior in priors]).reshape(-1, count)
 
     # Backends
 

@@ -17,10 +17,7 @@ if TYPE_CHECKING:
     from ppl_models.results.fit import Fit
 
 MOST_CARDS = 3
-FAMILIES = {
-    "full-rank": ("torch-vi", "pyro-svi"),
-    "mean-field": ("torch-vi:mean-field", "pyro-svi:mean-field"),
-}
+FAMILIES = {"full-rank": ("torch-vi", "pyro-svi"), "mean-field": ("torch-vi:mean-field", "pyro-svi:mean-field")}
 SHORT: dict[str, tuple[str, Tone]] = {
     "agrees": ("Yes", "good"),
     "differs": ("No", "bad"),
@@ -58,15 +55,11 @@ def decisions(fit: Fit, calls: Mapping[str, Call]) -> Block | None:
         return Table(header, rows, f"Ranked by the mean probability of success. {rules}", words=3, badge=1)
     cards = []
     for subject, call in calls.items():
-        spread = (
-            f", and the 95% interval of p is {interval(subject)}" if f"p[{subject}]" in fit.figures else ""
-        )
+        spread = f", and the 95% interval of p is {interval(subject)}" if f"p[{subject}]" in fit.figures else ""
         found = "" if call.value is None else f"{call.statistic} is {value(call)}{spread}."
         detail = " ".join(filter(None, [call.reason, found, rules]))
         cards.append(
-            Answer(
-                "Decision" if subject == "compound" else subject, call.decision, TONES[call.decision], detail
-            )
+            Answer("Decision" if subject == "compound" else subject, call.decision, TONES[call.decision], detail)
         )
     return Answers(cards, large=True)
 
@@ -82,9 +75,7 @@ def computation(comparison: Comparison) -> Answer:
         for name, verdict in comparison.verdicts.items()
         if verdict == "agrees" and comparison.fits[name].sampler and comparison.fits[name].trusted
     ]
-    detail = f"{fit.engine} passed its diagnostics" + (
-        f", and {listed(confirmed)} confirms it." if confirmed else "."
-    )
+    detail = f"{fit.engine} passed its diagnostics" + (f", and {listed(confirmed)} confirms it." if confirmed else ".")
     first = comparison.fits.get(YARDSTICKS[0])
     if first and first.origin and not first.trusted:
         detail += f" It is the yardstick because {first.engine} cannot be trusted: {'; '.join(first.doubts)}."
@@ -98,9 +89,7 @@ def support(fit: Fit, trusted: bool) -> Answer:
     if "misfit" in kinds:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
     if limits := sorted(kinds - {"prior-sensitive", "rows-dropped"}):
-        return Answer(
-            question, "In part", "doubt", f"No predictive check fails, but see the note: {in_words(limits)}."
-        )
+        return Answer(question, "In part", "doubt", f"No predictive check fails, but see the note: {in_words(limits)}.")
     return Answer(question, "Yes", "good", "Data simulated from the fit look like the real data.")
 
 
@@ -114,23 +103,14 @@ def prior(fit: Fit, trusted: bool) -> Answer:
                 "doubt",
                 f"The priors are the defaults, and the data leave them room: {in_words(weak)}.",
             )
-        return Answer(
-            question, "Default priors", "plain", "You stated none, so there is no other set to try."
-        )
+        return Answer(question, "Default priors", "plain", "You stated none, so there is no other set to try.")
     if not (trusted and review.sensitivity):
-        return Answer(
-            question, "Not checked", "plain", "The check needs a trusted fit with each set of priors."
-        )
+        return Answer(question, "Not checked", "plain", "The check needs a trusted fit with each set of priors.")
     if review.sensitivity.changed or (review.sensitivity.notes() and not fit.calls):
-        return Answer(
-            question, "Yes", "bad", "It changes in a refit with the default priors. See the note below."
-        )
+        return Answer(question, "Yes", "bad", "It changes in a refit with the default priors. See the note below.")
     if review.sensitivity.notes():
         return Answer(
-            question,
-            "The estimates do",
-            "doubt",
-            "With the default priors the decision holds, but a parameter moves.",
+            question, "The estimates do", "doubt", "With the default priors the decision holds, but a parameter moves."
         )
     return Answer(question, "No", "good", "A refit with the default priors says much the same.")
 
@@ -151,12 +131,7 @@ def engine_questions(comparison: Comparison) -> Answers | None:
         between = comparison.between(*reversed(YARDSTICKS))
         if failing:
             items.append(
-                Answer(
-                    "Do the two samplers agree?",
-                    "Cannot tell",
-                    "doubt",
-                    f"{in_words(failing)} cannot be trusted.",
-                )
+                Answer("Do the two samplers agree?", "Cannot tell", "doubt", f"{in_words(failing)} cannot be trusted.")
             )
         else:
             detail = (
@@ -167,17 +142,13 @@ def engine_questions(comparison: Comparison) -> Answers | None:
             items.append(Answer("Do the two samplers agree?", *SHORT[between.verdict], detail))
     pairs = {family: names for family, names in FAMILIES.items() if all(name in fits for name in names)}
     if pairs:
-        verdicts = {
-            family: comparison.between(theirs, ours).verdict for family, (ours, theirs) in pairs.items()
-        }
+        verdicts = {family: comparison.between(theirs, ours).verdict for family, (ours, theirs) in pairs.items()}
         elbos = {
-            family: abs(fits[a].diagnostics["elbo"] - fits[b].diagnostics["elbo"])
-            for family, (a, b) in pairs.items()
+            family: abs(fits[a].diagnostics["elbo"] - fits[b].diagnostics["elbo"]) for family, (a, b) in pairs.items()
         }
         worst = max(verdicts.values(), key=["agrees", "inconclusive", "differs"].index)
         detail = " ".join(
-            f"{family.capitalize()}: Pyro {verdicts[family]}, ELBOs {elbos[family]:.3f} apart."
-            for family in pairs
+            f"{family.capitalize()}: Pyro {verdicts[family]}, ELBOs {elbos[family]:.3f} apart." for family in pairs
         )
         items.append(
             Answer(
@@ -204,13 +175,9 @@ def engine_questions(comparison: Comparison) -> Answers | None:
             if far
             else "Borderline"
         )
-        detail = in_words(
-            f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items()
-        )
+        detail = in_words(f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items())
         tone: Tone = "good" if len(close) == len(ran) else "bad" if far else "doubt"
         items.append(
-            Answer(
-                "How far is that optimum from the posterior?", answer, tone, f"The KL divergence is {detail}."
-            )
+            Answer("How far is that optimum from the posterior?", answer, tone, f"The KL divergence is {detail}.")
         )
     return Answers(items) if items else None

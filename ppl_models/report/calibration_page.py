@@ -32,9 +32,7 @@ def page(study: CalibrationStudy) -> Page:
         Section("Priors", [tables.priors(problem)]),
     ]
     return Page(
-        f"Calibration: {problem.title}",
-        f"{problem.model.formula}; {trials:,} trials; seed {study.seed}",
-        sections,
+        f"Calibration: {problem.title}", f"{problem.model.formula}; {trials:,} trials; seed {study.seed}", sections
     )
 
 
@@ -43,16 +41,10 @@ def _verdict(study: CalibrationStudy, engine: str) -> Answers:
     untrusted = f"{study.untrusted[engine]:,} of {study.settings.trials:,} fits were not trusted; every fit is counted."
     if study.calibrated[engine]:
         return Answers(
-            [
-                Answer(
-                    engine, "calibrated", "good", f"Every quantity's ranks stay within the band. {untrusted}"
-                )
-            ]
+            [Answer(engine, "calibrated", "good", f"Every quantity's ranks stay within the band. {untrusted}")]
         )
     failed = listed(rows.loc[~rows["passed"], "quantity"])
-    return Answers(
-        [Answer(engine, "not calibrated", "bad", f"The ranks leave the band for {failed}. {untrusted}")]
-    )
+    return Answers([Answer(engine, "not calibrated", "bad", f"The ranks leave the band for {failed}. {untrusted}")])
 
 
 def _coverage(study: CalibrationStudy) -> Table:
@@ -75,7 +67,10 @@ def _coverage(study: CalibrationStudy) -> Table:
         ]
         for _, row in study.table.iterrows()
     ]
-    caption = f"How often each interval holds the truth, with its Monte Carlo error. Ranks fail at a p-value below {study.level:.2g}."
+    caption = (
+        "How often each interval holds the truth, with its Monte Carlo error. Ranks fail at a p-value "
+        f"below {study.level:.2g}."
+    )
     return Table(
         ["engine", "quantity", "ranks", "p-value", *(f"{level}% interval" for level in levels)],
         rows,
@@ -96,9 +91,7 @@ def _ranks(study: CalibrationStudy, figure: Any) -> str:
 
     grid = panels(figure, len(shown), height=2.1)
     for axes, at in zip(grid, shown, strict=True):
-        axes.fill_between(
-            x, *map(excess, uniformity.band(trials, study.level)), color=GREY, alpha=0.25, linewidth=0
-        )
+        axes.fill_between(x, *map(excess, uniformity.band(trials, study.level)), color=GREY, alpha=0.25, linewidth=0)
         for engine, ranks, colour in zip(
             study.plan.engines, study.sums["ranks"], COLOURS[::2] + COLOURS[1::2], strict=False
         ):

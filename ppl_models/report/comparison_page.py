@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def _opening(comparison: Comparison, verdicts: Block) -> list[Section]:
     fit = comparison.leading
     first = [
-        fit and answers.decisions(fit, comparison.decisions),
+        answers.decisions(fit, comparison.decisions) if fit else None,
         answers.honesty(comparison),
         *(fit_page.notes(fit) if fit else []),
     ]
@@ -30,12 +30,8 @@ def _opening(comparison: Comparison, verdicts: Block) -> list[Section]:
         f"Not compared for {name}, since only one side has them: {listed(names, 30)}."
         for name, names in comparison.unshared.items()
     ]
-    agreement = (
-        [verdicts, answers.engine_questions(comparison), *unshared] if len(comparison.verdicts) > 1 else []
-    )
-    heading = (
-        "Would a fast approximation have said the same?" if fit and fit.origin else "Do the draws agree?"
-    )
+    agreement = [verdicts, answers.engine_questions(comparison), *unshared] if len(comparison.verdicts) > 1 else []
+    heading = "Would a fast approximation have said the same?" if fit and fit.origin else "Do the draws agree?"
     return [Section("", first), Section(heading, agreement)]
 
 
@@ -46,9 +42,7 @@ def brief(comparison: Comparison) -> Page:
         for name, verdict in comparison.verdicts.items()
     ]
     sections = _opening(comparison, Answers(verdicts))
-    return Page(
-        *fit_page.heading(fit), [*sections, Section("Estimates", fit_page.estimates(fit) if fit else [])]
-    )
+    return Page(*fit_page.heading(fit), [*sections, Section("Estimates", fit_page.estimates(fit) if fit else [])])
 
 
 def full(comparison: Comparison) -> Page:
@@ -101,9 +95,7 @@ def _computation(comparison: Comparison) -> list[Block | None]:
     samplers = [fit for fit in fits.values() if fit.sampler][:6]
     return [
         tables.diagnostics(comparison),
-        " ".join(
-            f"{name} is not trusted: {'; '.join(fit.doubts)}." for name, fit in fits.items() if fit.doubts
-        ),
+        " ".join(f"{name} is not trusted: {'; '.join(fit.doubts)}." for name, fit in fits.items() if fit.doubts),
         f"The log evidence is {evidence.log_evidence:,.3f} ± {evidence.error:.3f}, by bridge sampling."
         if evidence
         else None,
@@ -118,16 +110,9 @@ def _support(fit: Fit) -> list[Block | None]:
     checks, loo = fit.review.predictive, fit.review.loo
     if not (checks and loo and fit.review.problem):
         return []
-    rows = [
-        [check.what, "failed" if check.failed else "passed", number(check.p_value, digits=2)]
-        for check in checks
-    ]
-    caption = (
-        "A p-value is how often data from the fitted model would stray as far from it as the real data do."
-    )
-    sample = (
-        f", estimated from {loo.rows_used:,} of the {loo.rows:,} rows" if loo.rows_used < loo.rows else ""
-    )
+    rows = [[check.what, "failed" if check.failed else "passed", number(check.p_value, digits=2)] for check in checks]
+    caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
+    sample = f", estimated from {loo.rows_used:,} of the {loo.rows:,} rows" if loo.rows_used < loo.rows else ""
     shaky = (
         f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
         if loo.unreliable_rows
@@ -147,13 +132,9 @@ def _priors(fit: Fit) -> list[Block | None]:
         return []
     blocks: list[Block | None] = [tables.priors(problem), Chart(problem.plot_prior)]
     if sensitivity:
-        moves = sensitivity.moves.set_axis(
-            ["median, your priors", "median, default priors", "move, in sds"], axis=1
-        )
+        moves = sensitivity.moves.set_axis(["median, your priors", "median, default priors", "move, in sds"], axis=1)
         blocks.append(
-            tables.of_frame(
-                moves.reset_index(), "A refit with the default priors. A move above 1.5 raises a note."
-            )
+            tables.of_frame(moves.reset_index(), "A refit with the default priors. A move above 1.5 raises a note.")
         )
     if scaling is not None:
         caption = (

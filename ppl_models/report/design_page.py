@@ -28,23 +28,20 @@ def page(study: DesignStudy) -> Page:
         if study.assurance
         else None
     )
-    of_subjects = table["measure"].isin(
-        ["go", "consider", "no-go", "undecided", "differs", "clearly differs"]
-    )
+    of_subjects = table["measure"].isin(["go", "consider", "no-go", "undecided", "differs", "clearly differs"])
     decisions: list[Block | None] = [
         Chart(partial(_chart, study, name, ["go", "differs"])) for name in study.subjects[:MOST_CHARTED]
     ]
     if study.subjects:
         caption = (
             f"Shares of trials. 'differs' is a decision other than that of {study.reference} on the same data; "
-            "'clearly differs' leaves out trials in which either statistic was within Monte Carlo error of its threshold."
+            "'clearly differs' leaves out trials in which either statistic was within Monte Carlo "
+            "error of its threshold."
         )
         decisions.append(_wide(study, table[of_subjects], caption))
     of_quantities = table["measure"].isin([*AMOUNTS, "coverage"])
     worst = table[table["measure"] == "coverage"].groupby("of")["value"].min().nsmallest(MOST_CHARTED).index
-    estimates: list[Block | None] = [
-        Chart(partial(_chart, study, name, [*AMOUNTS, "coverage"])) for name in worst
-    ]
+    estimates: list[Block | None] = [Chart(partial(_chart, study, name, [*AMOUNTS, "coverage"])) for name in worst]
     estimates.append(
         _wide(
             study,
@@ -58,7 +55,10 @@ def page(study: DesignStudy) -> Page:
         Section("Estimates", estimates),
         Section("Priors of the analysis", [tables.priors(problem)]),
     ]
-    subtitle = f"{problem.model.formula}; {study.settings.trials:,} trials in each of {len(study.scenarios)} scenario(s); seed {study.seed}"
+    subtitle = (
+        f"{problem.model.formula}; {study.settings.trials:,} trials in each of {len(study.scenarios)} "
+        f"scenario(s); seed {study.seed}"
+    )
     return Page(f"Design: {problem.title}", subtitle, sections)
 
 
@@ -66,14 +66,10 @@ def _label(study: DesignStudy, scenario: int) -> str:
     """What sets a scenario apart from the others."""
     labels = study.scenarios[scenario - 1].labels
     varying = {
-        key: value
-        for key, value in labels.items()
-        if any(each.labels[key] != value for each in study.scenarios)
+        key: value for key, value in labels.items() if any(each.labels[key] != value for each in study.scenarios)
     }
     words = (
-        f"{key.removeprefix('true ')} {value:g}"
-        if isinstance(value, float)
-        else f"{key.removeprefix('true ')} {value}"
+        f"{key.removeprefix('true ')} {value:g}" if isinstance(value, float) else f"{key.removeprefix('true ')} {value}"
         for key, value in varying.items()
     )
     return ", ".join(words) or "as given"
@@ -81,21 +77,15 @@ def _label(study: DesignStudy, scenario: int) -> str:
 
 def _headline(study: DesignStudy, engine: str) -> Answer:
     rows = study.table[study.table["engine"] == engine]
-    untrusted = f"Untrusted fits, which are all counted: {percent(rows.loc[rows['measure'] == 'untrusted', 'value'].mean())}."
+    untrusted = (
+        f"Untrusted fits, which are all counted: {percent(rows.loc[rows['measure'] == 'untrusted', 'value'].mean())}."
+    )
     if engine == study.reference or not study.subjects:
-        return Answer(
-            engine, "reference" if engine == study.reference else "no decision rule", "plain", untrusted
-        )
+        return Answer(engine, "reference" if engine == study.reference else "no decision rule", "plain", untrusted)
     differs = rows[rows["measure"] == "differs"]
     worst = differs.loc[differs["value"].idxmax()]
-    where = (
-        f"That is its worst scenario: {_label(study, worst['scenario'])}. "
-        if len(study.scenarios) > 1
-        else ""
-    )
-    return Answer(
-        engine, f"another decision in {percent(worst['value'])} of trials", "plain", where + untrusted
-    )
+    where = f"That is its worst scenario: {_label(study, worst['scenario'])}. " if len(study.scenarios) > 1 else ""
+    return Answer(engine, f"another decision in {percent(worst['value'])} of trials", "plain", where + untrusted)
 
 
 def _wide(study: DesignStudy, rows: pd.DataFrame, caption: str) -> Table:
@@ -105,9 +95,9 @@ def _wide(study: DesignStudy, rows: pd.DataFrame, caption: str) -> Table:
         if name not in ("consider", "undecided") or rows.loc[rows["measure"] == name, "value"].any()
     ]
     cells: dict[tuple[str, ...], list[str]] = {}
-    for scenario, engine, of, measure, value in rows[
-        ["scenario", "engine", "of", "measure", "value"]
-    ].itertuples(index=False):
+    for scenario, engine, of, measure, value in rows[["scenario", "engine", "of", "measure", "value"]].itertuples(
+        index=False
+    ):
         if measure in measures and scenario <= MOST_SCENARIOS:
             cells.setdefault((str(scenario), of, engine), []).append(
                 number(value) if measure in AMOUNTS else f"{value:.1%}"
@@ -130,23 +120,13 @@ def _chart(study: DesignStudy, of: str, measures: list[str], figure: Any) -> str
     engines, count = study.plan.engines, min(len(study.scenarios), MOST_SCENARIOS)
     table = study.table[(study.table["of"] == of) & (study.table["scenario"] <= count)]
     grid = panels(figure, len(measures), height=0.9 + count * (0.12 + 0.05 * len(engines)), sharey=True)
-    titles = {
-        "go": "P(go)",
-        "differs": "another decision than the reference's",
-        "width": "width of the 95% interval",
-    }
+    titles = {"go": "P(go)", "differs": "another decision than the reference's", "width": "width of the 95% interval"}
     for axes, measure in zip(grid, measures, strict=True):
         for at, (engine, colour) in enumerate(zip(engines, COLOURS[::2] + COLOURS[1::2], strict=False)):
             rows = table[(table["engine"] == engine) & (table["measure"] == measure)]
             y = rows["scenario"] + 0.6 * ((at + 0.5) / len(engines) - 0.5)
             axes.errorbar(
-                rows["value"],
-                y,
-                xerr=Z95 * rows["error"],
-                fmt="o",
-                markersize=3.5,
-                color=colour,
-                label=engine,
+                rows["value"], y, xerr=Z95 * rows["error"], fmt="o", markersize=3.5, color=colour, label=engine
             )
         if measure in ("bias", "coverage"):
             axes.axvline(0 if measure == "bias" else 0.95, color=COLOURS[0], linestyle=":", linewidth=0.8)

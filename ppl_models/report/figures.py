@@ -85,9 +85,7 @@ def gaps(comparison: Comparison, names: list[str], figure: Any) -> str:
     engines = list(dict.fromkeys(table["engine"]))
     grid = panels(figure, 4, height=0.9 + len(names) * (0.16 + 0.05 * len(engines)), sharey=True)
     titles = "mean (in sds)", "sd (log of the ratio)", "lower 95% limit (in sds)", "upper 95% limit (in sds)"
-    for axes, statistic, tolerance, title in zip(
-        grid, GAPS, comparison.tolerances.of_gaps(), titles, strict=True
-    ):
+    for axes, statistic, tolerance, title in zip(grid, GAPS, comparison.tolerances.of_gaps(), titles, strict=True):
         axes.axvspan(-tolerance, tolerance, color=GREEN, alpha=0.13, linewidth=0)
         for at, engine in enumerate(engines):
             rows = table[(table["engine"] == engine) & (table["statistic"] == statistic)]
@@ -122,19 +120,17 @@ def pairs(comparison: Comparison, names: list[str], figure: Any) -> str:
                 points = np.array([_plotted(fit, name).ravel() for name in couple])
                 if fit is leading:
                     axes.plot(
-                        *points[:, :: 1 + fit.size // 1500],
-                        ".",
-                        color=GREY,
-                        markersize=2,
-                        alpha=0.5,
-                        rasterized=True,
+                        *points[:, :: 1 + fit.size // 1500], ".", color=GREY, markersize=2, alpha=0.5, rasterized=True
                     )
                 axes.plot(*ellipse(points), **styles[engine])
         axes.set(xlabel=short(couple[0]), ylabel=short(couple[1]))
         for axis, name in zip((axes.xaxis, axes.yaxis), couple, strict=True):
             _name_axis(axis, leading, name)
     legend(figure, grid[0])
-    return f"Draws of {leading.engine} in pairs, with each engine's 95% covariance ellipse. Mean-field ellipses cannot tilt."
+    return (
+        f"Draws of {leading.engine} in pairs, with each engine's 95% covariance ellipse. Mean-field "
+        "ellipses cannot tilt."
+    )
 
 
 def chains(fits: list[Fit], figure: Any) -> str:
@@ -143,9 +139,7 @@ def chains(fits: list[Fit], figure: Any) -> str:
         name = max(fit.parameters, key=lambda each: np.nan_to_num(fit.mixing(each)["r_hat"], nan=np.inf))
         values = np.nan_to_num(_plotted(fit, name)[:4], posinf=0, neginf=0)
         every = 1 + values.shape[1] // 500
-        for chain, rank, colour in zip(
-            values, stats.rankdata(values).reshape(values.shape), COLOURS[1:], strict=False
-        ):
+        for chain, rank, colour in zip(values, stats.rankdata(values).reshape(values.shape), COLOURS[1:], strict=False):
             trace.plot(np.arange(len(chain))[::every], chain[::every], color=colour, linewidth=0.5, alpha=0.8)
             counts, edges = np.histogram(rank / values.size, 10, (0, 1), density=True)
             ranks.stairs(counts, edges, color=colour, baseline=None)
@@ -177,15 +171,16 @@ def elbo(comparison: Comparison, figure: Any) -> str:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
     legend(figure, axes)
-    return "The ELBO as each optimiser ran; Pyro's is a noisy estimate. Its shortfall from the log evidence is the KL divergence."
+    return (
+        "The ELBO as each optimiser ran; Pyro's is a noisy estimate. Its shortfall from the log evidence "
+        "is the KL divergence."
+    )
 
 
 def candidates(fit: Fit, figure: Any) -> str:
     assert fit.origin
     names = sorted(fit.origin.problem.candidates, key=lambda name: -fit.figures[f"p[{name}]"]["mean"])
-    conditions = (
-        [each for each in fit.origin.rule.conditions() if each.quantity == "p"] if fit.origin.rule else []
-    )
+    conditions = [each for each in fit.origin.rule.conditions() if each.quantity == "p"] if fit.origin.rule else []
     thresholds = {(each.event or each.test).bound for each in conditions}
     if len(names) > 4:
         names = names[:MOST_RANKED]
@@ -203,12 +198,7 @@ def candidates(fit: Fit, figure: Any) -> str:
             figures, (x, height) = fit.figures[f"p[{name}]"], density(fit.draws[f"p[{name}]"], 0, 1)
             axes.plot(x, height, color=BLUE)
             axes.fill_between(
-                x,
-                height,
-                where=(x >= figures["lower"]) & (x <= figures["upper"]),
-                color=BLUE,
-                alpha=0.2,
-                linewidth=0,
+                x, height, where=(x >= figures["lower"]) & (x <= figures["upper"]), color=BLUE, alpha=0.2, linewidth=0
             )
             axes.axvline(figures["mean"], color=BLUE)
             axes.set(title=f"{short(name)}: mean {number(figures['mean'])}", yticks=[], ylim=0)

@@ -28,10 +28,7 @@ def notes(fit: Fit) -> list[Block]:
 
 
 def estimates(fit: Fit, most: int | None = MOST_ROWS) -> list[Block]:
-    return [
-        tables.summary(fit, most),
-        " ".join(fit.review.problem.remarks(fit.draws)) if fit.review.problem else "",
-    ]
+    return [tables.summary(fit, most), " ".join(fit.review.problem.remarks(fit.draws)) if fit.review.problem else ""]
 
 
 def page(fit: Fit) -> Page:
@@ -41,6 +38,5 @@ def page(fit: Fit) -> Page:
         else Answer(fit.engine, "not trusted", "bad", "; ".join(fit.doubts))
     )
     return Page(
-        *heading(fit),
-        [Section("", [answers.decisions(fit, fit.decisions), trust, *notes(fit), *estimates(fit)])],
+        *heading(fit), [Section("", [answers.decisions(fit, fit.decisions), trust, *notes(fit), *estimates(fit)])]
     )

@@ -33,7 +33,7 @@ STYLE: Any = {
 @contextmanager
 def new_figure(width: float = 9.6) -> Iterator[Any]:
     """A figure in the report's style. It is not pyplot's, and the caller's settings come back afterwards."""
-    from matplotlib import rcParamsDefault, rc_context
+    from matplotlib import rc_context, rcParamsDefault
     from matplotlib.figure import Figure
 
     defaults = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
@@ -46,9 +46,7 @@ def image(chart: Chart) -> tuple[str, str]:
     """The chart as a data URI, and its caption."""
     with new_figure() as figure:
         caption, buffer = chart.draw(figure), io.BytesIO()
-        figure.savefig(
-            buffer, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
+        figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode(), caption
 
 

@@ -50,9 +50,7 @@ def summary(fit: Fit, most: int | None = None) -> Table:
         if baseline and name in baseline.table.index:
             estimate, se = baseline.table.loc[name]
             row.append(
-                "none"
-                if pd.isna(estimate)
-                else number(estimate, se) + ("" if pd.isna(se) else f" ({number(se)})")
+                "none" if pd.isna(estimate) else number(estimate, se) + ("" if pd.isna(se) else f" ({number(se)})")
             )
         elif baseline:
             row.append("")
@@ -85,9 +83,7 @@ def worst_gaps(comparison: Comparison) -> Table | None:
         return None
     worst = gaps.loc[(gaps["gap"].abs() / gaps["tolerance"]).sort_values(ascending=False).index]
     worst = worst.drop_duplicates(["engine", "quantity"])[:MOST_GAPS]
-    caption = (
-        "The largest gaps, the worst first: in the yardstick's sds or, for an sd, as the log of the ratio."
-    )
+    caption = "The largest gaps, the worst first: in the yardstick's sds or, for an sd, as the log of the ratio."
     return of_frame(worst.rename(columns={"error": "Monte Carlo error"}), caption, words=3)
 
 
@@ -119,23 +115,14 @@ def reweighting(comparison: Comparison) -> Table | None:
     """For each approximation that does not agree, its worst quantities before and after reweighting."""
     rows, yardstick = [], comparison.leading
     for name, fit in comparison.fits.items():
-        if (
-            yardstick
-            and fit.origin
-            and not fit.sampler
-            and (culprits := comparison.agreements[name].culprits)
-        ):
+        if yardstick and fit.origin and not fit.sampler and (culprits := comparison.agreements[name].culprits):
             repaired = fit.reweighted()
             for quantity in list(dict.fromkeys(gap.quantity for gap in culprits))[:3]:
                 sides = fit.figures[quantity], repaired.loc[quantity], yardstick.figures[quantity]
                 rows.append([name, quantity, *map(interval, sides)])
-    caption = (
-        "What Pareto-smoothed reweighting would repair. It is reliable only where Pareto k is below 0.7."
-    )
+    caption = "What Pareto-smoothed reweighting would repair. It is reliable only where Pareto k is below 0.7."
     return (
-        Table(["engine", "quantity", "as fitted", "reweighted", "yardstick"], rows, caption, words=2)
-        if rows
-        else None
+        Table(["engine", "quantity", "as fitted", "reweighted", "yardstick"], rows, caption, words=2) if rows else None
     )
 
 
@@ -146,7 +133,5 @@ def priors(problem: Regression) -> Table:
             rows.append([name, "fixed", f"{prior:g}", ""])
             continue
         figures = dict(zip(STATISTICS[2:], prior.distribution().ppf([0.5, 0.025, 0.975]), strict=True))
-        rows.append(
-            [name, "stated" if name in problem.stated else "default", f"{prior:.6g}", interval(figures)]
-        )
+        rows.append([name, "stated" if name in problem.stated else "default", f"{prior:.6g}", interval(figures)])
     return Table(["parameter", "source", "prior", "median (95% range)"], rows, words=3)

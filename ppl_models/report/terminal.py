@@ -20,9 +20,7 @@ def render(page: Page) -> str:
     parts = [f"{_wrap(page.title)}\n{_wrap(page.subtitle)}"]
     for section in page.sections:
         if blocks := [text for block in section.blocks if block and (text := _block(block))]:
-            heading = (
-                f"{printable(section.heading)}\n{'-' * len(section.heading)}\n" if section.heading else ""
-            )
+            heading = f"{printable(section.heading)}\n{'-' * len(section.heading)}\n" if section.heading else ""
             parts.append(heading + "\n\n".join(blocks))
     return "\n\n".join(parts)
 
@@ -39,9 +37,7 @@ def _block(block: Block) -> str:
             return _wrap(block)
         case Answer():
             separator = " " if block.question.endswith("?") else ": "
-            return (
-                f"{_wrap(block.question + separator + block.answer)}\n{_wrap(block.detail, '    ')}".rstrip()
-            )
+            return f"{_wrap(block.question + separator + block.answer)}\n{_wrap(block.detail, '    ')}".rstrip()
         case Answers():
             return "\n".join(map(_block, block.items))
         case Table():

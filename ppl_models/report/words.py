@@ -18,7 +18,9 @@ PARTS = {"mean": "mean", "lower": "lower 95% limit", "upper": "upper 95% limit"}
 def describe_gap(gap: Gap) -> str:
     if gap.statistic == "sd":
         return f"the sd of {gap.quantity} is {abs(math.expm1(gap.gap)):.0%} too {'large' if gap.gap > 0 else 'small'}"
-    return f"the {PARTS[gap.statistic]} of {gap.quantity} is {abs(gap.gap):.2f} sd too {'high' if gap.gap > 0 else 'low'}"
+    return (
+        f"the {PARTS[gap.statistic]} of {gap.quantity} is {abs(gap.gap):.2f} sd too {'high' if gap.gap > 0 else 'low'}"
+    )
 
 
 def describe_difference(agreement: Agreement) -> str:
@@ -38,8 +40,7 @@ def draws_to_settle(comparison: Comparison, name: str) -> dict[str, int] | None:
         return None
     # Half as many again, since new draws will move the gap too.
     return {
-        side: int(float(f"{1.5 * growth * comparison.fits[side].size:.2g}"))
-        for side in (name, comparison.reference)
+        side: int(float(f"{1.5 * growth * comparison.fits[side].size:.2g}")) for side in (name, comparison.reference)
     }
 
 
@@ -49,15 +50,16 @@ def explain(comparison: Comparison, name: str) -> str:
     if agreement.message:
         return agreement.message
     if agreement.verdict == "reference":
-        return (
-            "The others are measured against it." if len(comparison.verdicts) > 1 else "It gave the answer."
-        )
+        return "The others are measured against it." if len(comparison.verdicts) > 1 else "It gave the answer."
     if agreement.verdict == "agrees":
         found = "Every gap is within tolerance."
     elif agreement.verdict == "differs":
         found = describe_difference(agreement)
     else:
-        found = f"Monte Carlo error leaves it open: {describe_gap(agreement.culprits[0])}, which may be within tolerance or not."
+        found = (
+            f"Monte Carlo error leaves it open: {describe_gap(agreement.culprits[0])}, which may be "
+            "within tolerance or not."
+        )
         if needed := draws_to_settle(comparison, name):
             sides = (
                 f"{count:,} draws of {side} ({count - comparison.fits[side].size:,} more)"

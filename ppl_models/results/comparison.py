@@ -80,9 +80,7 @@ class Comparison:
         """For each fit, the quantities that only it or only the yardstick has, and so were not compared."""
         ours = list(self.leading.draws) if self.leading else []
         lonely = {
-            name: [
-                each for each in dict.fromkeys([*ours, *fit.draws]) if (each in ours) != (each in fit.draws)
-            ]
+            name: [each for each in dict.fromkeys([*ours, *fit.draws]) if (each in ours) != (each in fit.draws)]
             for name, fit in self.fits.items()
         }
         return {name: quantities for name, quantities in lonely.items() if quantities}
@@ -122,9 +120,7 @@ class Comparison:
 
         others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
         if others:
-            raise AssertionError(
-                "\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others)
-            )
+            raise AssertionError("\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others))
 
     def save(
         self, folder: str | PathLike[str], *, inputs: Iterable[Path] = (), analysis: Analysis | None = None

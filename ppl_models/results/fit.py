@@ -53,9 +53,7 @@ class Quantities(Mapping[str, np.ndarray]):
         if name not in self._known and name in self:
             with one_thread():
                 quantities = self._problem.quantities(self._values.flatten(2))
-            self._known = {
-                key: each.reshape(self._values.shape[2:]).numpy() for key, each in quantities.items()
-            }
+            self._known = {key: each.reshape(self._values.shape[2:]).numpy() for key, each in quantities.items()}
         return self._known[name]
 
     def __contains__(self, name: object) -> bool:
@@ -94,16 +92,14 @@ class Fit:
 
     @property
     def problem(self) -> Problem | None:
-        return self.origin and self.origin.problem
+        return self.origin.problem if self.origin else None
 
     @property
     def parameters(self) -> list[str]:
         """The quantities on which convergence is judged: constants among them are no failure to move."""
         if self.problem:
             return [name for name in self.problem.parameters if name not in self.problem.constants]
-        moving = [
-            name for name, values in self.draws.items() if 0 < diagnostics.quietly(np.ptp, values) < np.inf
-        ]
+        moving = [name for name, values in self.draws.items() if 0 < diagnostics.quietly(np.ptp, values) < np.inf]
         return moving or list(self.draws)
 
     @property
@@ -176,9 +172,7 @@ class Fit:
         """A quantity on its scale of comparison, unless it has none or can be infinite there."""
         if name not in self._estimates:
             values = diagnostics.on_scale(self.draws[name], self.scales[name])
-            self._estimates[name] = (
-                Estimates.of(values) if self.scales[name] and np.isfinite(values).all() else None
-            )
+            self._estimates[name] = Estimates.of(values) if self.scales[name] and np.isfinite(values).all() else None
         return self._estimates[name]
 
     @property
@@ -190,9 +184,7 @@ class Fit:
         """What the rule makes of these draws, trusted or not."""
         if not (self.origin and self.origin.rule):
             return {}
-        return self.origin.rule.decide(
-            self.origin.problem, self.draws, lambda x: np.array(diagnostics.mcse(x))
-        )
+        return self.origin.rule.decide(self.origin.problem, self.draws, lambda x: np.array(diagnostics.mcse(x)))
 
     @property
     def decisions(self) -> dict[str, Call]:
@@ -200,10 +192,7 @@ class Fit:
         if not self.calls or self.trusted:
             return self.calls
         reason = f"The computation cannot be trusted: {'; '.join(self.doubts)}."
-        return {
-            subject: replace(call, decision="undecided", reason=reason)
-            for subject, call in self.calls.items()
-        }
+        return {subject: replace(call, decision="undecided", reason=reason) for subject, call in self.calls.items()}
 
     def reweighted(self) -> pd.DataFrame:
         """An approximation's summary after Pareto-smoothed importance sampling."""

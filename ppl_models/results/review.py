@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ppl_models.checks import predictive, sensitivity
+from ppl_models.checks.predictive import Loo, PredictiveCheck, loo, predictive_checks
+from ppl_models.checks.sensitivity import Sensitivity, power_scaling, sensitivity
 from ppl_models.core.problem import Note
 from ppl_models.core.text import in_words
 from ppl_models.models.regression import Baseline, Regression
@@ -29,16 +30,16 @@ class Review:
         return self.problem.baseline() if self.problem else None
 
     @cached_property
-    def predictive(self) -> list[predictive.PredictiveCheck]:
-        return predictive.predictive_checks(self.checkable, self.fit.values) if self.checkable else []
+    def predictive(self) -> list[PredictiveCheck]:
+        return predictive_checks(self.checkable, self.fit.values) if self.checkable else []
 
     @cached_property
-    def loo(self) -> predictive.Loo | None:
-        return predictive.loo(self.checkable, self.fit.values) if self.checkable else None
+    def loo(self) -> Loo | None:
+        return loo(self.checkable, self.fit.values) if self.checkable else None
 
     @cached_property
     def power_scaling(self) -> pd.DataFrame | None:
-        return sensitivity.power_scaling(self.checkable, self.fit.values) if self.checkable else None
+        return power_scaling(self.checkable, self.fit.values) if self.checkable else None
 
     @cached_property
     def with_default_priors(self) -> Regression | None:
@@ -49,12 +50,12 @@ class Review:
         return None if default.explicit_priors() == self.problem.explicit_priors() else default
 
     @cached_property
-    def sensitivity(self) -> sensitivity.Sensitivity | None:
+    def sensitivity(self) -> Sensitivity | None:
         """None if there is nothing to refit, or if either fit cannot be trusted."""
         if not (self.checkable and self.with_default_priors and self.fit.origin):
             return None
         refit = self.fit.origin.refit(self.with_default_priors)
-        return sensitivity.sensitivity(self.fit, refit) if refit.trusted else None
+        return sensitivity(self.fit, refit) if refit.trusted else None
 
     @cached_property
     def notes(self) -> list[Note]:

@@ -60,9 +60,7 @@ def calibrate(
 
 def _log_likelihood(problem: Regression, values: Tensor) -> Tensor:
     blocks = values.split(max(1, 500_000 // problem.rows["weight"].size), -1)
-    return torch.cat(
-        [torch.as_tensor(Observations.at(problem, some).log_likelihood().sum(1)) for some in blocks], -1
-    )
+    return torch.cat([torch.as_tensor(Observations.at(problem, some).log_likelihood().sum(1)) for some in blocks], -1)
 
 
 @one_thread()
@@ -76,22 +74,16 @@ def _run_chunk(plan: Plan, seed: int, chunk: chunks.Chunk) -> Arrays:
 
     def keep(batch: Batch) -> Arrays:
         draws, true = batch.draws[:, batch.asked].flatten(2), truth[batch.datasets]
-        spaced = torch.linspace(
-            0, draws.shape[-1] - 1, uniformity.RANKS - 1
-        ).long()  # and so nearly independent
+        spaced = torch.linspace(0, draws.shape[-1] - 1, uniformity.RANKS - 1).long()  # and so nearly independent
         likelihoods = _log_likelihood(batch.problem, batch.raw.values.flatten(2)[..., spaced])
         thinned = torch.cat([draws[..., spaced], likelihoods[:, None]], 1)
         ties = (thinned == true).sum(-1).numpy()
         ranks = (thinned < true).sum(-1).numpy() + (tie_breaks[batch.datasets] * (ties + 1)).astype(int)
-        ends = screen.order_statistics(
-            draws, [(1 + side * level) / 2 for side in (-1, 1) for level in LEVELS]
-        )
+        ends = screen.order_statistics(draws, [(1 + side * level) / 2 for side in (-1, 1) for level in LEVELS])
         lower, upper = ends.chunk(2, -1)
         return {"ranks": ranks, "covered": ((lower <= true[:, :-1]) & (true[:, :-1] <= upper)).numpy()}
 
-    each = [
-        fit_batch(trials, ENGINES[name], [seed, chunk.first], plan.ess, names, keep) for name in plan.engines
-    ]
+    each = [fit_batch(trials, ENGINES[name], [seed, chunk.first], plan.ess, names, keep) for name in plan.engines]
     return {
         "ranks": np.array(
             [[np.bincount(ranks, minlength=uniformity.RANKS) for ranks in kept["ranks"].T] for kept in each]
@@ -128,9 +120,7 @@ class CalibrationStudy(Study):
         for engine, histograms, covered in zip(
             self.plan.engines, self.sums["ranks"], self.sums["covered"], strict=True
         ):
-            shares = np.vstack(
-                [covered / trials, np.full(len(LEVELS), np.nan)]
-            )  # the likelihood has no interval
+            shares = np.vstack([covered / trials, np.full(len(LEVELS), np.nan)])  # the likelihood has no interval
             for quantity, histogram, coverage in zip(self.quantities, histograms, shares, strict=True):
                 p = uniformity.p_value(histogram)
                 rows.append({"engine": engine, "quantity": quantity, "p_value": p, "passed": p >= self.level})
@@ -144,8 +134,7 @@ class CalibrationStudy(Study):
     @property
     def calibrated(self) -> dict[str, bool]:
         return {
-            engine: bool(self.table.loc[self.table["engine"] == engine, "passed"].all())
-            for engine in self.plan.engines
+            engine: bool(self.table.loc[self.table["engine"] == engine, "passed"].all()) for engine in self.plan.engines
         }
 
     def page(self) -> Page:

@@ -83,14 +83,10 @@ def run(
     missing, console = [chunk for chunk in chunks if chunk not in done], Console(stderr=True)
     results = _on_threads(work, missing) if client is None else _on_dask(work, missing, client)
     with (
-        Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not progress
-        ) as bar,
+        Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not progress) as bar,
         closing(results),
     ):
-        task = bar.add_task(
-            "trials", total=trials * len(sizes), completed=sum(chunk.trials for chunk in done)
-        )
+        task = bar.add_task("trials", total=trials * len(sizes), completed=sum(chunk.trials for chunk in done))
         for chunk, sums in results:
             store.write(chunk, sums)
             done[chunk] = sums
@@ -99,15 +95,11 @@ def run(
                 console.print(f"{len(done)} of {len(chunks)} chunks")
     totals: list[Arrays] = [{} for _ in sizes]
     for chunk in chunks:  # in a fixed order, since floating-point sums depend on it
-        totals[chunk.cell] = {
-            key: totals[chunk.cell].get(key, 0) + array for key, array in done[chunk].items()
-        }
+        totals[chunk.cell] = {key: totals[chunk.cell].get(key, 0) + array for key, array in done[chunk].items()}
     return totals
 
 
-def _on_threads(
-    work: Callable[[Chunk], Arrays], chunks: list[Chunk]
-) -> Generator[tuple[Chunk, Arrays], None, None]:
+def _on_threads(work: Callable[[Chunk], Arrays], chunks: list[Chunk]) -> Generator[tuple[Chunk, Arrays], None, None]:
     with own_threads() as pool:
         futures = {pool.submit(work, chunk): chunk for chunk in chunks}
         for future in as_completed(futures):

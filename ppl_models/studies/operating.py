@@ -70,7 +70,7 @@ def design(
     model's prior, makes P(go) an assurance. `out` and `client` are as for `calibrate`.
     """
     truths = {name: [_stated(each) for each in as_list(values)] for name, values in dict(truth or {}).items()}
-    settings = Design(trials=trials, ess=ess, truth=truths, n=n, doses=doses)
+    settings = Design(trials=trials, ess=ess, truth=truths, n=as_list(n), doses=as_list(doses))
     plan = Plan.of(model, data, candidates, decision, engines, settings.ess)
     reference = next((name for name in YARDSTICKS if name in plan.engines), YARDSTICKS[0])
     plan = replace(plan, engines=list(dict.fromkeys([reference, *plan.engines])))
@@ -78,9 +78,7 @@ def design(
     grid = {"grid": [list(scenario.labels.items()) for scenario in scenarios]}
     store = chunks.Store(out, {"study": DesignStudy.kind, **plan.settings(), **grid}, seed)
     sizes = [plan.trials_per_chunk(scenario.analysis) for scenario in scenarios]
-    sums = chunks.run(
-        partial(_run_chunk, plan, scenarios, store.seed), sizes, settings.trials, store, client, progress
-    )
+    sums = chunks.run(partial(_run_chunk, plan, scenarios, store.seed), sizes, settings.trials, store, client, progress)
     return DesignStudy(plan, settings, store.seed, scenarios, sums)
 
 
@@ -90,11 +88,11 @@ def _stated(given: Any) -> float | str:
 
 
 def _scenarios(plan: Plan, settings: Design) -> list[Scenario]:
-    axes = [settings.n or [None], settings.doses or [None], *settings.truth.values()]
+    axes: list[Any] = [settings.n or [None], settings.doses or [None], *settings.truth.values()]
     if not 0 < (count := math.prod(map(len, axes))) <= MAX_SCENARIOS:
         raise InputError(f"The grid has {count:,} scenarios; it needs from 1 to {MAX_SCENARIOS:,}.")
     scenarios = []
-    for n, doses, *values in itertools.product(*axes):  # type: ignore[call-overload]
+    for n, doses, *values in itertools.product(*axes):
         truth = dict(zip(settings.truth, values, strict=True))
         analysis = plan.problem.redesigned(n, doses) if n or doses else plan.problem
         world = analysis.with_truth(truth)
@@ -104,9 +102,7 @@ def _scenarios(plan: Plan, settings: Design) -> list[Scenario]:
         }
         known = {*world.scales, *world.explicit_priors()}
         scenarios.append(
-            Scenario(
-                labels, n, world, analysis, [name for name in plan.quantities(analysis) if name in known]
-            )
+            Scenario(labels, n, world, analysis, [name for name in plan.quantities(analysis) if name in known])
         )
     return scenarios
 
@@ -116,13 +112,9 @@ def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.C
     scenario, seeds = scenarios[chunk.cell], [seed, chunk.cell, chunk.first]
     random, names = np.random.default_rng(seeds), plan.quantities(scenario.analysis)
     parameters = torch.as_tensor(scenario.world.sample_prior(chunk.trials, random).T[..., None])
-    world = simulate_trials(
-        scenario.world.repeated(chunk.trials, random if scenario.n else None), parameters, random
-    )
+    world = simulate_trials(scenario.world.repeated(chunk.trials, random if scenario.n else None), parameters, random)
     trials = scenario.analysis.changed(rows=world.rows)
-    known = {
-        name: np.full(chunk.trials, value) for name, value in world.priors.items() if isinstance(value, float)
-    }
+    known = {name: np.full(chunk.trials, value) for name, value in world.priors.items() if isinstance(value, float)}
     known |= {name: values[:, 0].numpy() for name, values in world.quantities(parameters).items()}
     truth = np.array([known[name] for name in scenario.quantities]).reshape(-1, chunk.trials).T
 
@@ -132,10 +124,7 @@ def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.C
         with np.errstate(invalid="ignore"):  # a target dose can be infinite
             kept = {"errors": np.stack([median - true, upper - lower, (lower <= true) & (true <= upper)], -1)}
         draws = dict(zip(batch.order, batch.draws.transpose(0, 1).numpy(), strict=True))
-        errors = {
-            "sharp": lambda _: np.zeros(1),
-            "cautious": lambda x: x.std((-2, -1)) / np.sqrt(batch.smallest_ess),
-        }
+        errors = {"sharp": lambda _: np.zeros(1), "cautious": lambda x: x.std((-2, -1)) / np.sqrt(batch.smallest_ess)}
         for key, error in errors.items():
             cases = plan.rule.cases(batch.problem, draws, error).values() if plan.rule else ()
             kept[key] = np.array([case for case, _ in cases], int).reshape(-1, len(true)).T
@@ -178,10 +167,7 @@ class DesignStudy(Study):
     def assurance(self) -> list[str]:
         """The parameters whose true values were drawn from a prior."""
         drawn = (
-            name
-            for each in self.scenarios
-            for name in each.world.parameters
-            if name in each.world.explicit_priors()
+            name for each in self.scenarios for name in each.world.parameters if name in each.world.explicit_priors()
         )
         return list(dict.fromkeys(drawn))
 

@@ -37,9 +37,7 @@ class Plan:
     ess: int
 
     @classmethod
-    def of(
-        cls, model: Any, data: Any, candidates: Any, decision: Any, engines: Sequence[str] | None, ess: int
-    ) -> Plan:
+    def of(cls, model: Any, data: Any, candidates: Any, decision: Any, engines: Sequence[str] | None, ess: int) -> Plan:
         if not isinstance(model, RegressionModel):
             raise InputError("A study simulates data, so it needs a Logistic or an Emax model.")
         names = engines_named(DEFAULT_ENGINES if engines is None else engines)
@@ -49,9 +47,7 @@ class Plan:
 
     def quantities(self, problem: Regression) -> list[str]:
         """The parameters and what the decision reads."""
-        deciding = (
-            self.rule.quantities(problem) if self.rule else [f"p[{name}]" for name in problem.candidates]
-        )
+        deciding = self.rule.quantities(problem) if self.rule else [f"p[{name}]" for name in problem.candidates]
         return list(dict.fromkeys([*problem.parameters, *deciding]))
 
     def trials_per_chunk(self, problem: Regression) -> int:
@@ -106,12 +102,7 @@ class Study(ABC):
             self.table.map(_not_a_formula).rename(columns=_not_a_formula).to_csv(
                 draft / f"{self.kind}.csv", index=False
             )
-            settings = {
-                "seed": self.seed,
-                "engines": plan.engines,
-                "decision": plan.rule,
-                self.kind: self.settings,
-            }
+            settings = {"seed": self.seed, "engines": plan.engines, "decision": plan.rule, self.kind: self.settings}
             Analysis.write(plan.problem, analysis, settings, draft, path)
         return path / REPORT
 

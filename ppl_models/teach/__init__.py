@@ -14,9 +14,7 @@ MARIMO = [sys.executable, "-m", "marimo"]
 
 def _require_marimo() -> None:
     if not find_spec("marimo"):
-        raise InputError(
-            "This needs marimo. Install ppl-models with its `teach` extra: pip install '.[teach]'."
-        )
+        raise InputError("This needs marimo. Install ppl-models with its `teach` extra: pip install '.[teach]'.")
 
 
 def serve(port: int | None, browser: bool) -> None:
@@ -33,18 +31,14 @@ def copy_lessons(folder: Path, jupyter: bool) -> list[Path]:
     """Copy the lessons, overwriting nothing."""
     _require_marimo()
     sources = sorted((FOLDER / "lessons").glob("lesson_*.py"))
-    copies = {
-        source: (folder / source.name).with_suffix(".ipynb" if jupyter else ".py") for source in sources
-    }
+    copies = {source: (folder / source.name).with_suffix(".ipynb" if jupyter else ".py") for source in sources}
     for copy in copies.values():
         if copy.exists():
             raise InputError(f"{copy} already exists. Move it, or choose another folder (--out).")
     folder.mkdir(parents=True, exist_ok=True)
     for source, copy in copies.items():
         if jupyter:
-            subprocess.run(
-                [*MARIMO, "-q", "export", "ipynb", source, "--sort", "top-down", "-o", copy], check=True
-            )
+            subprocess.run([*MARIMO, "-q", "export", "ipynb", source, "--sort", "top-down", "-o", copy], check=True)
         else:
             copy.write_bytes(source.read_bytes())
     return list(copies.values())

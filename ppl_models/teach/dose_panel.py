@@ -55,9 +55,7 @@ PRESETS = {
 def view(trial: Trial) -> View:
     shown = View()
     fit = shown.timed(
-        lambda: ppl.fit(
-            trial.model, trial.data(), engine="torch-metropolis", draws=DRAWS, seed=trial.seed, check=False
-        )
+        lambda: ppl.fit(trial.model, trial.data(), engine="torch-metropolis", draws=DRAWS, seed=trial.seed, check=False)
     )
     ed50, logged = fit.figures["ed50"], np.log(fit.draws["ed50"])
     shown.readout = {
@@ -85,9 +83,9 @@ def view(trial: Trial) -> View:
 
 def coverage(trial: Trial) -> View:
     shown, frames = View(), [trial.data(repeat) for repeat in range(REPEATS)]
-    fits = shown.timed(
-        lambda: ppl.fit_many(trial.model, frames, seed=trial.seed, quantities=["ed50"])
-    ).sort_values("median")
+    fits = shown.timed(lambda: ppl.fit_many(trial.model, frames, seed=trial.seed, quantities=["ed50"])).sort_values(
+        "median"
+    )
     covered = (fits["lower"] <= trial.ed50) & (trial.ed50 <= fits["upper"])
     shown.readout = {
         "coverage of the 95% interval": f"{covered.mean():.1%} ± {covered.std() / REPEATS**0.5:.1%}",
@@ -96,7 +94,5 @@ def coverage(trial: Trial) -> View:
     with shown.axes(1) as (axes,):
         axes.vlines(range(REPEATS), fits["lower"], fits["upper"], np.where(covered, BLUE, RED))
         axes.axhline(trial.ed50, color=INK, linestyle="--")
-        axes.set(
-            title=f"the intervals of {REPEATS} trials; red ones miss the truth", ylabel="ed50", xticks=[]
-        )
+        axes.set(title=f"the intervals of {REPEATS} trials; red ones miss the truth", ylabel="ed50", xticks=[])
     return shown

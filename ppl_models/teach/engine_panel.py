@@ -17,9 +17,7 @@ LIMITS = (0.6, 2.0), (0.6, 3.4)  # of emax and log ed50
 
 
 def _fit(engine: str, **options: Any) -> ppl.Fit:
-    return ppl.fit(
-        MODEL, ppl.simulate_emax(hill=1, sigma=0.15, seed=3), engine=engine, seed=1, check=False, **options
-    )
+    return ppl.fit(MODEL, ppl.simulate_emax(hill=1, sigma=0.15, seed=3), engine=engine, seed=1, check=False, **options)
 
 
 def _points(fit: ppl.Fit) -> np.ndarray:
@@ -39,9 +37,7 @@ def _posterior() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _draw_posterior(axes: Any) -> None:
     x, y, mass = _posterior()
     ordered = np.sort(mass.ravel())
-    axes.contourf(
-        x, y, mass, [*ordered[ordered.cumsum().searchsorted([0.05, 0.5])], 1], colors=["#dde1e6", "#b8bfc8"]
-    )
+    axes.contourf(x, y, mass, [*ordered[ordered.cumsum().searchsorted([0.05, 0.5])], 1], colors=["#dde1e6", "#b8bfc8"])
     axes.set(xlim=LIMITS[0], ylim=LIMITS[1], xlabel="emax", ylabel="ed50")
     label_logs(axes.yaxis, *LIMITS[1])
 
@@ -69,10 +65,7 @@ def approximations() -> View:
     shown.readout = {"sd of emax: true": f"{np.sqrt((mass * (x - (mass * x).sum()) ** 2).sum()):.3f}"}
     with shown.axes(1) as (plane,):
         _draw_posterior(plane)
-        for family, engine, colour in (
-            ("full-rank", "torch-vi", BLUE),
-            ("mean-field", "torch-vi:mean-field", RED),
-        ):
+        for family, engine, colour in (("full-rank", "torch-vi", BLUE), ("mean-field", "torch-vi:mean-field", RED)):
             fit = shown.timed(partial(_fit, engine))
             plane.plot(*ellipse(_points(fit).reshape(2, -1)), color=colour, label=family)
             shown.readout[family] = f"{fit.figures['emax']['sd']:.3f}"

@@ -22,10 +22,7 @@ def show(view):
     ]
     timing = mo.Html(f"<div><small>fitted in</small><br>{view.seconds * 1000:.0f} ms</div>")
     return mo.vstack(
-        [
-            mo.hstack([*findings, timing], wrap=True),
-            mo.Html(f'<img src="{source}" width="100%" alt="the figure">'),
-        ]
+        [mo.hstack([*findings, timing], wrap=True), mo.Html(f'<img src="{source}" width="100%" alt="the figure">')]
     )
 
 
@@ -111,10 +108,7 @@ def _():
     call = mo.ui.dictionary(
         {
             "n": mo.ui.slider(
-                steps=[8, 10, 12, 15, 20, 30, 60, 125, 250, 500],
-                value=250,
-                label="archive size",
-                show_value=True,
+                steps=[8, 10, 12, 15, 20, 30, 60, 125, 250, 500], value=250, label="archive size", show_value=True
             ),
             "efficacy": slider("candidate's efficacy", -3, 3, 0.1, 1.8),
             "toxicity": slider("candidate's toxicity", -3, 3, 0.1, 1.2),
@@ -144,10 +138,7 @@ def _(call):
 @app.cell
 def _():
     step = mo.ui.slider(
-        steps=[0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6],
-        value=0.2,
-        label="step size",
-        show_value=True,
+        steps=[0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6], value=0.2, label="step size", show_value=True
     )
     mo.md(f"""
     ## Inside the engines
@@ -166,7 +157,8 @@ def _(step):
 @app.cell
 def _():
     _intro = mo.md(
-        "Variational inference picks the best Gaussian. A mean-field one cannot tilt, so it shrinks to fit inside the ridge."
+        "Variational inference picks the best Gaussian. A mean-field one cannot tilt, so it shrinks "
+        "to fit inside the ridge."
     )
     mo.vstack([_intro, show(engine_panel.approximations())])
     return

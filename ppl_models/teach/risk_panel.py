@@ -1,6 +1,7 @@
 """The playground's go/no-go panel."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,15 +38,13 @@ def view(call: Call) -> View:
         "toxicity": ppl.Normal(call.toxicity_mean, call.prior_sd),
     }
     model = ppl.Logistic(outcome="success", predictors=FEATURES, priors=priors)
-    settings = {
+    settings: dict[str, Any] = {
         "candidates": {"candidate": {name: float(getattr(call, name)) for name in FEATURES}},
         "decision": f"mean(p) >= {call.threshold}",
     }
     fit = shown.timed(
-        lambda: ppl.fit(
-            model, archive, engine="torch-metropolis", draws=DRAWS, seed=call.seed, check=False, **settings
-        )
-    )  # type: ignore[arg-type]
+        lambda: ppl.fit(model, archive, engine="torch-metropolis", draws=DRAWS, seed=call.seed, check=False, **settings)
+    )
     baseline = ppl.baseline(model, archive, settings["candidates"])
     estimate, se = baseline.table.to_numpy().T
     separated = "; ".join(in_words(names or ["one outcome only"]) for names in baseline.separated)

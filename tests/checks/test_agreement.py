@@ -33,11 +33,7 @@ def test_exact_draws_agree_at_the_default_budget():
     assert verdicts(50, 32_000, 0.25) == {"agrees": 50}
 
 
-FAULTS = {
-    "shift": lambda x: x + 0.2,
-    "scale": lambda x: x * 1.1**2,
-    "tail": lambda x: np.where(x > 1.8, x + 0.5, x),
-}
+FAULTS = {"shift": lambda x: x + 0.2, "scale": lambda x: x * 1.1**2, "tail": lambda x: np.where(x > 1.8, x + 0.5, x)}
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -60,14 +56,10 @@ def test_tolerances_can_be_set():
     assert ppl.agree(sets, tolerances={"mean": 0.3, "interval": 0.4}).verdicts["b"] == "agrees"
 
 
-@pytest.mark.parametrize(
-    "transform", [lambda x: np.exp(2.5 * x - 20), lambda x: stats.logistic.cdf(2 * x + 7)]
-)
+@pytest.mark.parametrize("transform", [lambda x: np.exp(2.5 * x - 20), lambda x: stats.logistic.cdf(2 * x + 7)])
 def test_heavy_tails_and_extreme_probabilities_are_compared_on_their_own_scale(transform):
     random = np.random.default_rng(1)
-    assert (
-        ppl.agree({name: {"x": transform(exact(random, 20_000))} for name in "ab"}).verdicts["b"] == "agrees"
-    )
+    assert ppl.agree({name: {"x": transform(exact(random, 20_000))} for name in "ab"}).verdicts["b"] == "agrees"
 
 
 def test_constants_and_infinite_quantities_are_left_out():

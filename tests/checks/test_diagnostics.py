@@ -26,10 +26,7 @@ def test_each_planted_fault_loses_trust():
 @pytest.mark.parametrize(("sd", "heavy"), [(0.3, True), (1.5, False)])
 def test_pareto_k_has_the_right_sign(sd, heavy):
     draws = np.random.default_rng(0).normal(0, sd, (20, 10_000))
-    ks = [
-        diagnostics.weight_diagnostics(stats.norm.logpdf(x) - stats.norm.logpdf(x, 0, sd))["pareto_k"]
-        for x in draws
-    ]
+    ks = [diagnostics.weight_diagnostics(stats.norm.logpdf(x) - stats.norm.logpdf(x, 0, sd))["pareto_k"] for x in draws]
     assert (np.median(ks) > 0.7) == heavy
 
 
@@ -47,9 +44,7 @@ def test_the_screen_follows_arviz(correlation):
     np.testing.assert_allclose(r_hat, array_stats.rhat(chains, method="split"), atol=1e-6)
     assert np.median(ess[20:].numpy() / array_stats.ess(chains[20:])) == pytest.approx(1, abs=0.1)
     assert (r_hat[:20] > 1.01).float().mean() > 0.8
-    tails = screen.tail_ess(
-        torch.tensor(chains), *torch.tensor(np.quantile(chains, [0.05, 0.95], axis=(1, 2)))
-    )
+    tails = screen.tail_ess(torch.tensor(chains), *torch.tensor(np.quantile(chains, [0.05, 0.95], axis=(1, 2))))
     assert np.median(
         tails[20:].numpy() / array_stats.ess(chains[20:], method="tail", prob=(0.05, 0.95))
     ) == pytest.approx(1, abs=0.15)
@@ -58,9 +53,7 @@ def test_the_screen_follows_arviz(correlation):
 @pytest.mark.parametrize("sigma", [0.08, 1.0])
 def test_the_log_evidence_matches_numerical_integration(sigma):
     frame = ppl.simulate_emax(sigma=sigma, seed=4)
-    comparison = ppl.compare(
-        ppl.Emax(dose="dose", response="response"), frame, engines=["torch-metropolis"], seed=1
-    )
+    comparison = ppl.compare(ppl.Emax(dose="dose", response="response"), frame, engines=["torch-metropolis"], seed=1)
     true = emax_posterior(frame.dose, frame.response, scipy_priors(comparison.leading))[1]
     assert comparison.evidence.error < 0.01
     assert comparison.evidence.log_evidence == pytest.approx(true, abs=4 * comparison.evidence.error)
@@ -72,7 +65,5 @@ def test_loo_matches_the_analytic_leave_one_out():
     fit = ppl.fit(ppl.Emax(dose="dose", response="response", priors=priors), frame, seed=1)
     x = np.column_stack([np.ones(24), frame.dose / (5 + frame.dose)])
     precision = np.linalg.inv(x @ x.T + 0.01 * np.eye(24))
-    true = stats.norm.logpdf(
-        precision @ frame.response / precision.diagonal(), 0, precision.diagonal() ** -0.5
-    ).sum()
+    true = stats.norm.logpdf(precision @ frame.response / precision.diagonal(), 0, precision.diagonal() ** -0.5).sum()
     assert fit.review.loo.elpd == pytest.approx(true, abs=0.2)

@@ -17,9 +17,7 @@ def notes(model, data, **options):
 
 def arms(means, each, sd):
     dose = np.repeat([0, 1, 2, 4, 8.0], each)
-    return pd.DataFrame(
-        {"dose": dose, "response": np.random.default_rng(0).normal(np.repeat(means, each), sd)}
-    )
+    return pd.DataFrame({"dose": dose, "response": np.random.default_rng(0).normal(np.repeat(means, each), sd)})
 
 
 def test_the_small_archive_separates_and_its_decision_rests_on_the_priors(example):
@@ -29,13 +27,10 @@ def test_the_small_archive_separates_and_its_decision_rests_on_the_priors(exampl
 
 
 @pytest.mark.parametrize(
-    ("name", "dose", "response", "moved"),
-    [("biom", "dose", "resp", "ed50"), ("ryegrass", "conc", "rootl", "emax")],
+    ("name", "dose", "response", "moved"), [("biom", "dose", "resp", "ed50"), ("ryegrass", "conc", "rootl", "emax")]
 )
 def test_the_tutorials_priors_on_real_data_are_flagged(public, name, dose, response, moved):
-    priors = {
-        key: prior for key, prior in ppl.example("dose_response").model.priors.items() if key != "sigma"
-    }
+    priors = {key: prior for key, prior in ppl.example("dose_response").model.priors.items() if key != "sigma"}
     assert (
         f"{moved} moves"
         in notes(ppl.Emax(dose=dose, response=response, priors=priors), public(name))["prior-sensitive"]
@@ -45,9 +40,7 @@ def test_the_tutorials_priors_on_real_data_are_flagged(public, name, dose, respo
 def test_a_prior_in_the_wrong_units_is_flagged():
     assert (
         "ed50 moves"
-        in notes(EMAX.replace(priors={"ed50": "range(500, 2000)"}), ppl.simulate_emax(seed=1))[
-            "prior-sensitive"
-        ]
+        in notes(EMAX.replace(priors={"ed50": "range(500, 2000)"}), ppl.simulate_emax(seed=1))["prior-sensitive"]
     )
 
 
@@ -82,9 +75,7 @@ def test_extrapolation_in_one_predictor_in_a_combination_and_in_dose():
     frame = ppl.simulate_logistic(seed=1).assign(toxicity=lambda f: f.efficacy + 0.2 * f.toxicity)
 
     def of(efficacy, toxicity):
-        return notes(
-            LOGISTIC, frame, candidates={"X": {"efficacy": efficacy, "mechanism": 1, "toxicity": toxicity}}
-        )
+        return notes(LOGISTIC, frame, candidates={"X": {"efficacy": efficacy, "mechanism": 1, "toxicity": toxicity}})
 
     assert "extrapolation" not in of(1.5, 1.5)
     assert "its efficacy is 9" in of(9, 9)["extrapolation"]
@@ -110,8 +101,6 @@ def test_notes_are_rare_where_nothing_is_wrong(example, name):
             frame, candidates = ppl.simulate_emax(48, seed=seed), None
         model = arguments["model"] if seed % 2 else arguments["model"].replace(priors={})
         counts.update(
-            notes(
-                **arguments | {"model": model, "data": frame, "candidates": candidates, "seed": seed}
-            ).keys()
+            notes(**arguments | {"model": model, "data": frame, "candidates": candidates, "seed": seed}).keys()
         )
     assert max(counts.values(), default=0) <= 0.05 * runs, counts

@@ -64,12 +64,7 @@ def test_a_lopsided_range_is_refused_rather_than_bent():
 
 @pytest.mark.parametrize(
     ("value", "spread", "text"),
-    [
-        (3.14e-9, None, "3.14e-09"),
-        (1000.352, 0.14, "1000.35"),
-        (0.41368, None, "0.414"),
-        (math.inf, None, "inf"),
-    ],
+    [(3.14e-9, None, "3.14e-09"), (1000.352, 0.14, "1000.35"), (0.41368, None, "0.414"), (math.inf, None, "inf")],
 )
 def test_numbers_keep_their_significant_digits(value, spread, text):
     assert number(value, spread) == text

@@ -26,18 +26,9 @@ def unseen_trial(seed):
     """Rising or falling, flat or steep, with or without a plateau."""
     random = np.random.default_rng(seed)
     doses = [0, *np.geomspace(1, random.choice([4, 30, 300]), random.integers(2, 7))]
-    truth = {
-        "emax": random.choice([-2, 0, 0.5, 3]),
-        "ed50": random.lognormal(2, 1.5),
-        "hill": random.lognormal(0, 0.6),
-    }
+    truth = {"emax": random.choice([-2, 0, 0.5, 3]), "ed50": random.lognormal(2, 1.5), "hill": random.lognormal(0, 0.6)}
     return ppl.simulate_emax(
-        len(doses) * random.choice([3, 8]),
-        doses=doses,
-        e0=random.normal(0, 50),
-        sigma=0.4,
-        seed=seed,
-        **truth,
+        len(doses) * random.choice([3, 8]), doses=doses, e0=random.normal(0, 50), sigma=0.4, seed=seed, **truth
     )
 
 
@@ -67,9 +58,7 @@ def test_both_modes_of_a_rise_and_fall_are_found():
 def test_a_dropped_jacobian_would_be_caught(monkeypatch):
     right = TorchPriors.log_density
     monkeypatch.setattr(
-        TorchPriors,
-        "log_density",
-        lambda self, z: right(self, z) - (z * self.spread)[:, self.positive].sum(1),
+        TorchPriors, "log_density", lambda self, z: right(self, z) - (z * self.spread)[:, self.positive].sum(1)
     )
     frame = unseen_trial(0)
     assert gap_from_integration(ppl.fit(EMAX, frame, seed=1, draws=32_000, check=False), frame) > 1
@@ -85,11 +74,7 @@ def test_with_no_information_the_posterior_is_the_prior(engine):
     }
     frame = pd.DataFrame({"dose": [0, 1], "y": 0, "se": 1e9})
     fit = ppl.fit(
-        ppl.Emax(dose="dose", response="y", se="se", priors=priors),
-        frame,
-        engine=engine,
-        seed=1,
-        draws=64_000,
+        ppl.Emax(dose="dose", response="y", se="se", priors=priors), frame, engine=engine, seed=1, draws=64_000
     )
     for name, prior in scipy_priors(fit).items():
         assert stats.kstest(fit.draws[name].ravel(), prior.cdf).statistic < 2 / fit.ess**0.5
@@ -127,13 +112,7 @@ def test_a_students_step_size_sets_the_acceptance():
     frame = pd.DataFrame({"dose": [0, 1], "y": 0, "se": 8 * 2**0.5})
     for step in (4, 40):
         fit = ppl.fit(
-            model,
-            frame,
-            engine="torch-metropolis:random-walk",
-            step_size=step,
-            draws=8_000,
-            check=False,
-            seed=1,
+            model, frame, engine="torch-metropolis:random-walk", step_size=step, draws=8_000, check=False, seed=1
         )
         assert fit.diagnostics["acceptance"] == pytest.approx(
             2 / np.pi * np.arctan(2 * (8**-2 + 50**-2) ** -0.5 / step), abs=0.02
@@ -144,7 +123,5 @@ def test_a_students_step_size_sets_the_acceptance():
 @pytest.mark.parametrize("engine", ["torch-metropolis", "torch-vi"])
 def test_a_gpu_gives_the_cpus_answers(engine, untrusted_is_fine):
     frames = [ppl.simulate_emax(seed=seed) for seed in range(20)]
-    cpu, gpu = (
-        ppl.fit_many(EMAX, frames, engine, seed=1, device=device, ess=4_000) for device in ("cpu", "cuda")
-    )
+    cpu, gpu = (ppl.fit_many(EMAX, frames, engine, seed=1, device=device, ess=4_000) for device in ("cpu", "cuda"))
     assert ((cpu["median"] - gpu["median"]).abs() < 0.2 * cpu["sd"]).all()

@@ -17,9 +17,7 @@ def test_a_gaussian_posterior_has_its_analytic_optimum(engine):
     x = np.column_stack([np.ones(4), frame.dose / (2 + frame.dose)])
     precision = x.T @ x / 0.25 + np.diag([30.0**-2, 20.0**-2])
     mean = np.array([1000, 0]) + np.linalg.solve(precision, x.T @ (frame.y - 1000) / 0.25)
-    elbo = stats.multivariate_normal.logpdf(
-        frame.y, np.full(4, 1000), x @ np.diag([900, 400]) @ x.T + 0.25 * np.eye(4)
-    )
+    elbo = stats.multivariate_normal.logpdf(frame.y, np.full(4, 1000), x @ np.diag([900, 400]) @ x.T + 0.25 * np.eye(4))
     sd = np.sqrt(np.linalg.inv(precision).diagonal())
     if "mean-field" in engine:
         sd = precision.diagonal() ** -0.5
@@ -53,9 +51,7 @@ def test_the_cases_reach_their_optimum_and_their_kl(case, expected, name, engine
         assert comparison.fits[engine].trusted
 
 
-@pytest.mark.parametrize(
-    ("engine", "options"), [("torch-vi", {"iterations": 1}), ("pyro-svi", {"steps": 20})]
-)
+@pytest.mark.parametrize(("engine", "options"), [("torch-vi", {"iterations": 1}), ("pyro-svi", {"steps": 20})])
 def test_an_optimiser_that_was_cut_short_is_not_trusted(example, engine, options):
     with pytest.warns(ppl.UntrustedFitWarning, match="did not converge"):
         fit = ppl.fit(**example("dose_response"), engine=engine, **options)

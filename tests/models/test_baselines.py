@@ -14,23 +14,11 @@ def test_birthwt_matches_glm(public):
     frame = public("birthwt").assign(ptl=lambda f: f.ptl > 0, ftv=lambda f: f.ftv.clip(upper=2))
     model = ppl.Logistic(
         outcome="low",
-        predictors="age lwt race smoke ptl ht ui ftv".split(),
+        predictors=["age", "lwt", "race", "smoke", "ptl", "ht", "ui", "ftv"],
         reference={"race": "white", "ftv": 0},
     )
     found = ppl.baseline(model, frame)
-    published = [
-        0.82302,
-        -0.03723,
-        -0.01565,
-        1.19241,
-        0.74068,
-        0.75553,
-        1.34376,
-        1.91317,
-        0.68020,
-        -0.43638,
-        0.17901,
-    ]
+    published = [0.82302, -0.03723, -0.01565, 1.19241, 0.74068, 0.75553, 1.34376, 1.91317, 0.68020, -0.43638, 0.17901]
     np.testing.assert_allclose(found.table["estimate"], published, atol=1e-5)
     assert (round(found.deviance, 1), found.separated) == (195.5, ())
 
@@ -78,9 +66,7 @@ def test_least_squares_matches_scipy():
 
 
 def test_a_straight_line_has_no_least_squares_fit():
-    frame = pd.DataFrame(
-        {"dose": [0, 1, 2, 3, 4] * 2, "response": [0, 1, 2, 3, 4.1, 0.1, 1.1, 2.1, 3.1, 4.2]}
-    )
+    frame = pd.DataFrame({"dose": [0, 1, 2, 3, 4] * 2, "response": [0, 1, 2, 3, 4.1, 0.1, 1.1, 2.1, 3.1, 4.2]})
     assert (
         ppl.baseline(ppl.Emax(dose="dose", response="response", priors={"hill": 1}), frame)
         .table["estimate"][:3]

@@ -17,9 +17,7 @@ def schools_in_pyro(centred=False, mu_sd=5.0, error=ERROR, tau_family=dist.HalfC
             if centred:
                 theta = pyro.sample("theta", dist.Normal(mu, tau))
             else:
-                theta = pyro.deterministic(
-                    "theta", mu + tau * pyro.sample("z", dist.Normal(0, 1)), event_dim=0
-                )
+                theta = pyro.deterministic("theta", mu + tau * pyro.sample("z", dist.Normal(0, 1)), event_dim=0)
             pyro.sample("y", dist.Normal(theta, torch.tensor(error)), obs=torch.tensor(EFFECT))
 
     return model
@@ -42,9 +40,7 @@ def exact_mu():
     tau = np.linspace(0.01, 300, 30_000)[:, None]
     precision = 1 / (np.square(ERROR) + tau**2)
     total, weighted = precision.sum(1) + 1 / 25, precision @ EFFECT
-    log_mass = (
-        np.log(precision).sum(1) - np.log(total) + weighted**2 / total - precision @ np.square(EFFECT)
-    ) / 2
+    log_mass = (np.log(precision).sum(1) - np.log(total) + weighted**2 / total - precision @ np.square(EFFECT)) / 2
     return np.average(weighted / total, weights=np.exp(log_mass) / (25 + tau[:, 0] ** 2))
 
 
@@ -68,9 +64,7 @@ def test_one_declaration_runs_the_engines_that_it_can():
 
     def regression(y):
         pyro.sample(
-            "y",
-            dist.Normal(x @ pyro.sample("b", dist.Normal(torch.zeros(2), 2).to_event(1)), 1).to_event(1),
-            obs=y,
+            "y", dist.Normal(x @ pyro.sample("b", dist.Normal(torch.zeros(2), 2).to_event(1)), 1).to_event(1), obs=y
         )
 
     y = torch.tensor([1.0, 0, 3])

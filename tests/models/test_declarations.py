@@ -32,12 +32,7 @@ MODELS = {
         outcome="hits",
         trials="size",
         predictors=["y", "se", "dose", "site"],
-        priors={
-            "intercept": "student_t(4, 1, 2)",
-            "y": 0.3,
-            "se": "halfnormal(2)",
-            "dose": "lognormal(-1, 1)",
-        },
+        priors={"intercept": "student_t(4, 1, 2)", "y": 0.3, "se": "halfnormal(2)", "dose": "lognormal(-1, 1)"},
     ),
     "subjects": ppl.Emax(dose="dose", response="y"),
     "fixed": ppl.Emax(dose="dose", response="y", priors={"hill": 1, "sigma": 0.7, "e0": 0.5}),
@@ -60,9 +55,7 @@ def scipy_log_likelihood(model, v):
     if isinstance(model, ppl.Logistic):
         v = v | {"levels": levels}
         linear = levels + sum(v[name] * t[name] for name in model.predictors[:-1])
-        logit = (
-            v["intercept"] + linear if "intercept" in v else v["centred_intercept"] + linear - linear.mean()
-        )
+        logit = v["intercept"] + linear if "intercept" in v else v["centred_intercept"] + linear - linear.mean()
         return stats.binom.logpmf(t[model.outcome], t["size"] if model.trials else 1, special.expit(logit))
 
     def by_row(name, shared):
@@ -72,22 +65,14 @@ def scipy_log_likelihood(model, v):
             return shared + v[f"{name}_sd"] * t.site.map(lambda site: v[f"{name}_z[{site}]"])
         return t.site.map(lambda site: v[f"{name.replace('ed50', 'log_ed50')}[{site}]"])
 
-    e0, emax, ed50 = (
-        by_row("e0", v["e0"]),
-        by_row("emax", v["emax"]),
-        np.exp(by_row("ed50", np.log(v["ed50"]))),
-    )
+    e0, emax, ed50 = (by_row("e0", v["e0"]), by_row("emax", v["emax"]), np.exp(by_row("ed50", np.log(v["ed50"]))))
     mean = e0 + emax * t.dose ** v["hill"] / (ed50 ** v["hill"] + t.dose ** v["hill"])
     mean = mean + levels + v.get("age", 0) * (t.age - t.age.mean())
     if model.events:
         return stats.binom.logpmf(t[model.events], t["size"] if model.trials else 1, special.expit(mean))
     if model.sd:  # any subjects with these means and sds will do
-        subjects = [
-            y + sd * stats.zscore(np.arange(n), ddof=1) for y, sd, n in zip(t.y, t.se, t["size"], strict=True)
-        ]
-        return np.array(
-            [stats.norm.logpdf(ys, mu, v["sigma"]).sum() for ys, mu in zip(subjects, mean, strict=True)]
-        )
+        subjects = [y + sd * stats.zscore(np.arange(n), ddof=1) for y, sd, n in zip(t.y, t.se, t["size"], strict=True)]
+        return np.array([stats.norm.logpdf(ys, mu, v["sigma"]).sum() for ys, mu in zip(subjects, mean, strict=True)])
     return stats.norm.logpdf(t.y, mean, t.se if model.se else v["sigma"])
 
 
@@ -103,17 +88,12 @@ def scipy_log_density(problem, values):
         elif stem.endswith("_z"):
             total += stats.norm.logpdf(v[name])
         else:
-            total += stats.norm.logpdf(
-                v[name], np.log(v[stem]) if stem == "ed50" else v[stem], v[f"{stem}_sd"]
-            )
+            total += stats.norm.logpdf(v[name], np.log(v[stem]) if stem == "ed50" else v[stem], v[f"{stem}_sd"])
     return total
 
 
 def log_jacobian(function, point, step=1e-6):
-    columns = [
-        (function(point + nudge) - function(point - nudge)) / (2 * step)
-        for nudge in step * np.eye(len(point))
-    ]
+    columns = [(function(point + nudge) - function(point - nudge)) / (2 * step) for nudge in step * np.eye(len(point))]
     return np.linalg.slogdet(np.array(columns))[1]
 
 
@@ -121,17 +101,13 @@ def of_target(target):
     def column(point):
         return torch.tensor(point)[None, :, None]
 
-    return (lambda z: target.log_density(column(z)).item()), (
-        lambda z: target.constrain(column(z))[0, :, 0].numpy()
-    )
+    return (lambda z: target.log_density(column(z)).item()), (lambda z: target.constrain(column(z))[0, :, 0].numpy())
 
 
 def of_pymc(problem):
     model = problem.pymc_model()
     outputs = [model.logp(), *model.replace_rvs_by_values([model[site] for site in problem.sites])]
-    function = model.compile_fn(
-        outputs, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore"
-    )
+    function = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore")
     shapes = [variable.type.shape for variable in model.value_vars]
 
     def evaluate(z):
@@ -189,9 +165,7 @@ def test_logits_of_a_thousand_do_not_saturate(backend):
     assert density(np.zeros(1)) == pytest.approx(true, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "name", ["logistic", "logistic, mixed priors", "covariates", "se", "trials", "binary"]
-)
+@pytest.mark.parametrize("name", ["logistic", "logistic, mixed priors", "covariates", "se", "trials", "binary"])
 def test_padding_in_a_batch_changes_nothing(name):
     problems = [MODELS[name].bind(TABLE.iloc[first:]) for first in (0, 5, 9)]
     batch = problems[0].stack(problems).target()

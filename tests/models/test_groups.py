@@ -11,11 +11,7 @@ def populations(groups, n, e0_sd, sigma):
         ppl.simulate_emax(n, doses=[0, 2, 8, 32], e0=random.normal(0, e0_sd), sigma=sigma, seed=at)
         for at in range(groups)
     ]
-    return (
-        pd.concat(tables, keys=range(groups), names=["study", "row"])
-        .reset_index("study")
-        .reset_index(drop=True)
-    )
+    return pd.concat(tables, keys=range(groups), names=["study", "row"]).reset_index("study").reset_index(drop=True)
 
 
 MODEL = ppl.Emax(dose="dose", response="response", group="study", varying=["e0"], priors={"hill": 1})
@@ -57,18 +53,14 @@ def test_nuts_is_calibrated_on_a_small_design():
         "sigma": "lognormal(-1.5, 0.2)",
     }
     model = MODEL.replace(priors=priors, parameterisation="non-centred")
-    study = ppl.calibrate(
-        model, populations(4, 4, 0.1, 0.2), engines=["pymc-nuts"], trials=150, ess=400, seed=1
-    )
+    study = ppl.calibrate(model, populations(4, 4, 0.1, 0.2), engines=["pymc-nuts"], trials=150, ess=400, seed=1)
     assert study.calibrated == {"pymc-nuts": True}
 
 
 @pytest.mark.slow
 def test_dnase_is_trusted_by_default_with_nuts_as_the_yardstick(public, tmp_path):
     model = ppl.Emax(dose="conc", response="density", group="Run")
-    comparison = ppl.compare(
-        model, public("dnase"), engines=["torch-metropolis", "torch-vi:mean-field"], seed=1
-    )
+    comparison = ppl.compare(model, public("dnase"), engines=["torch-metropolis", "torch-vi:mean-field"], seed=1)
     assert comparison.reference == "pymc-nuts"
     assert not comparison.fits["torch-metropolis"].trusted
     assert comparison.verdicts["torch-vi:mean-field"] == "differs"

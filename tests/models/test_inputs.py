@@ -30,11 +30,7 @@ def same(first, second):
     [
         (LOGISTIC, changed(ARCHIVE, "success", 7, 0.7), r"'success', row 7: 0\.7 is not 0 or 1"),
         (LOGISTIC, ARCHIVE.assign(success=ARCHIVE.success + 1), "2 is not 0 or 1.*success"),
-        (
-            LOGISTIC,
-            ARCHIVE.assign(success=ARCHIVE.success.map({0: "cat", 1: "dog"})),
-            "Name the `success` label",
-        ),
+        (LOGISTIC, ARCHIVE.assign(success=ARCHIVE.success.map({0: "cat", 1: "dog"})), "Name the `success` label"),
         (
             LOGISTIC,
             changed(ARCHIVE.assign(success=ARCHIVE.success.map({0: "no", 1: "yes"})), "success", 3, "maybe"),
@@ -59,11 +55,7 @@ def same(first, second):
         (EMAX, TRIAL.assign(response=0.1), "'response' is constant"),
         (EMAX.replace(se="se"), TRIAL.assign(se=0), "'se', row 0: 0 is not a positive"),
         (EMAX.replace(sd="sd", n="n"), TRIAL.assign(sd=1, n=2.5), "'n', row 0: 2.5 is not a whole"),
-        (
-            ppl.Emax(dose="dose", events="k", trials="n"),
-            TRIAL.assign(k=5, n=4),
-            "'k', row 0: 5 is not within",
-        ),
+        (ppl.Emax(dose="dose", events="k", trials="n"), TRIAL.assign(k=5, n=4), "'k', row 0: 5 is not within"),
         (EMAX.replace(priors={"ed50": "normal(5, 2)"}), TRIAL, "'ed50' is positive"),
         (EMAX.replace(priors={"hill": 0}), TRIAL, "'hill' is positive"),
         (EMAX.replace(se="se", priors={"sigma": 1}), TRIAL.assign(se=1), "'sigma'"),
@@ -89,10 +81,7 @@ def test_bad_input_is_refused_with_its_cause(model, frame, cause):
         (lambda: ppl.fit(EMAX, TRIAL, engine="torch-iv"), "Did you mean 'torch-vi'"),
         (lambda: ppl.fit(EMAX, TRIAL, seed=-1), "seed"),
         (lambda: ppl.fit(EMAX, TRIAL, burnin=0.5), "Did you mean 'burn_in'"),
-        (
-            lambda: ppl.fit(LOGISTIC, ARCHIVE, candidates={"A": {"efficacy": 1}}),
-            "'A'.*no value for 'mechanism'",
-        ),
+        (lambda: ppl.fit(LOGISTIC, ARCHIVE, candidates={"A": {"efficacy": 1}}), "'A'.*no value for 'mechanism'"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(build, cause):
@@ -102,13 +91,7 @@ def test_bad_settings_are_refused_with_their_cause(build, cause):
 
 @pytest.mark.parametrize(
     ("labels", "success"),
-    [
-        (("No", " yes "), None),
-        ((False, True), None),
-        (("FALSE", "TRUE"), None),
-        ((1, 2), 2),
-        (("lost", "Won"), "won"),
-    ],
+    [(("No", " yes "), None), ((False, True), None), (("FALSE", "TRUE"), None), ((1, 2), 2), (("lost", "Won"), "won")],
 )
 def test_two_labels_are_the_same_as_0_and_1(labels, success):
     labelled = ARCHIVE.assign(success=[labels[each] for each in ARCHIVE.success])
@@ -119,10 +102,7 @@ def test_blanks_matter_only_in_used_columns_and_can_be_dropped():
     model = LOGISTIC.replace(predictors=["efficacy"], drop_incomplete=True)
     holed = changed(changed(ARCHIVE, "efficacy", 4, None), "toxicity", 9, None)
     assert same(draws(model, holed), draws(model, ARCHIVE.drop(4)))
-    assert (
-        "1 of 40 rows"
-        in {note.kind: note.message for note in ppl.fit(model, holed, seed=1).notes}["rows-dropped"]
-    )
+    assert "1 of 40 rows" in {note.kind: note.message for note in ppl.fit(model, holed, seed=1).notes}["rows-dropped"]
 
 
 def test_a_category_is_its_indicators_and_none_is_a_label():
@@ -151,13 +131,7 @@ def test_means_with_sd_and_n_are_the_subjects_posterior():
 
 
 @pytest.mark.parametrize(
-    "engine",
-    [
-        "torch-metropolis",
-        "torch-vi",
-        "pyro-svi:mean-field",
-        pytest.param("pymc-nuts", marks=pytest.mark.slow),
-    ],
+    "engine", ["torch-metropolis", "torch-vi", "pyro-svi:mean-field", pytest.param("pymc-nuts", marks=pytest.mark.slow)]
 )
 def test_default_priors_follow_the_units(engine, untrusted_is_fine):
     plain = ppl.fit(EMAX, TRIAL, engine=engine, seed=1).draws
@@ -179,10 +153,7 @@ def test_default_priors_follow_the_units(engine, untrusted_is_fine):
 
 
 def test_a_predictors_units_change_only_its_coefficient():
-    plain, moved = (
-        draws(LOGISTIC, ARCHIVE),
-        draws(LOGISTIC, ARCHIVE.assign(efficacy=1e6 * ARCHIVE.efficacy + 5e8)),
-    )
+    plain, moved = (draws(LOGISTIC, ARCHIVE), draws(LOGISTIC, ARCHIVE.assign(efficacy=1e6 * ARCHIVE.efficacy + 5e8)))
     np.testing.assert_allclose(moved["efficacy"] * 1e6, plain["efficacy"], atol=1e-4)
     np.testing.assert_allclose(moved["toxicity"], plain["toxicity"], atol=1e-4)
 
@@ -193,17 +164,9 @@ UNITS = st.sampled_from([1e-12, 1e-3, 1.0, 1e9])
 @st.composite
 def awkward(draw):
     doses = draw(st.lists(st.sampled_from([0, 1, 1.0001, 3, 1000]), min_size=1, max_size=8))
-    values = np.array(
-        draw(st.lists(st.sampled_from([0, 0, 1, 2, 5]), min_size=len(doses), max_size=len(doses)))
-    )
+    values = np.array(draw(st.lists(st.sampled_from([0, 0, 1, 2, 5]), min_size=len(doses), max_size=len(doses))))
     frame = pd.DataFrame(
-        {
-            "dose": np.array(doses) * draw(UNITS),
-            "y": values * draw(UNITS),
-            "k": values,
-            "n": 5,
-            "hit": values > 0,
-        }
+        {"dose": np.array(doses) * draw(UNITS), "y": values * draw(UNITS), "k": values, "n": 5, "hit": values > 0}
     )
     frame["se"] = draw(UNITS)
     forms = [

@@ -9,10 +9,7 @@ import ppl_models as ppl
 @pytest.mark.parametrize(("name", "target"), [("dose_response", 0.9), ("migraine", 0.15), ("falling", -0.5)])
 def test_derived_doses_solve_their_definitions(name, target):
     arguments = ppl.example(name.replace("falling", "dose_response")).arguments()
-    model, frame = (
-        arguments["model"].replace(target_effect=target, effects_at=[3], ed=[50, 80]),
-        arguments["data"],
-    )
+    model, frame = (arguments["model"].replace(target_effect=target, effects_at=[3], ed=[50, 80]), arguments["data"])
     if name == "falling":
         model, frame = model.replace(priors={}), ppl.simulate_emax(emax=-0.5, seed=1)
     d = ppl.fit(model, frame, seed=1, draws=2_000, check=False).draws

@@ -53,14 +53,9 @@ class CustomProblem(Problem):
     @cached_property
     def constants(self) -> list[str]:  # type: ignore[override]
         points = [
-            np.concatenate([np.ravel(point[name]) for name in self.sites])
-            for point in self.first.random_points(3)
+            np.concatenate([np.ravel(point[name]) for name in self.sites]) for point in self.first.random_points(3)
         ]
-        return [
-            name
-            for name, spread in zip(self.parameters, np.ptp(points, axis=0), strict=True)
-            if spread < 1e-300
-        ]
+        return [name for name, spread in zip(self.parameters, np.ptp(points, axis=0), strict=True) if spread < 1e-300]
 
     @cached_property
     def derived(self) -> list[str]:

@@ -32,8 +32,7 @@ class PymcSide:
         self.shapes = {variable.name: values[variable.name].shape for variable in model.free_RVs}
         self.derived = {variable.name: values[variable.name].shape for variable in model.deterministics}
         transforms = {
-            variable.name: getattr(model.rvs_to_transforms[variable], "name", "")
-            for variable in model.free_RVs
+            variable.name: getattr(model.rvs_to_transforms[variable], "name", "") for variable in model.free_RVs
         }
         self.scales = {name: SCALES.get(transform, "linear") for name, transform in transforms.items()}
 
@@ -47,10 +46,7 @@ class PymcSide:
 
     def random_points(self, count: int) -> list[Point]:
         random, start = np.random.default_rng(0), self.model.initial_point(0)
-        moved = [
-            {name: random.normal(value, 1, value.shape) for name, value in start.items()}
-            for _ in range(count)
-        ]
+        moved = [{name: random.normal(value, 1, value.shape) for name, value in start.items()} for _ in range(count)]
         return [{name: values[name] for name in self.shapes} for values in map(self._values_at, moved)]
 
     @cached_property
@@ -73,9 +69,7 @@ class PymcSide:
     @cached_property
     def _derive_many(self) -> Any:
         plain = self._plain
-        many = {
-            value: value.type.clone(shape=(None, *value.type.shape))(value.name) for value in plain.value_vars
-        }
+        many = {value: value.type.clone(shape=(None, *value.type.shape))(value.name) for value in plain.value_vars}
         outputs = vectorize_graph(plain.replace_rvs_by_values([plain[name] for name in self.derived]), many)
         return plain.compile_fn(outputs, inputs=list(many.values()), on_unused_input="ignore")
 
@@ -91,7 +85,5 @@ class PymcSide:
         }
         outputs = zip(self._derive_many(points), self.derived.values(), strict=True)
         return torch.as_tensor(
-            np.hstack(
-                [np.broadcast_to(each, (count, *shape)).reshape(count, -1) for each, shape in outputs]
-            ).T
+            np.hstack([np.broadcast_to(each, (count, *shape)).reshape(count, -1) for each, shape in outputs]).T
         )[None]

@@ -24,9 +24,7 @@ class _Promote(TorchFunctionMode):
         def promoted(value: Any) -> Any:
             return value.double() if isinstance(value, Tensor) and value.dtype == torch.float32 else value
 
-        return function(
-            *map(promoted, arguments), **{key: promoted(each) for key, each in (options or {}).items()}
-        )
+        return function(*map(promoted, arguments), **{key: promoted(each) for key, each in (options or {}).items()})
 
 
 class PyroSide:
@@ -44,9 +42,7 @@ class PyroSide:
                 frame.full_size and frame.size < frame.full_size for frame in node.get("cond_indep_stack", ())
             )
             if node["type"] == "param" or partial:
-                raise InputError(
-                    f"{name!r} is a `pyro.param` or is subsampled, so the model has no fixed posterior."
-                )
+                raise InputError(f"{name!r} is a `pyro.param` or is subsampled, so the model has no fixed posterior.")
         self.derived = {
             name: tuple(node["value"].shape)
             for name, node in nodes.items()
@@ -62,9 +58,7 @@ class PyroSide:
         noise = torch.as_tensor(np.random.default_rng(0).normal(0, 0.7, (count, self.density.dimension)))
         with private_pyro(0):
             traces = [self.density.trace(z)[0] for z in noise]
-        return [
-            {name: trace.nodes[name]["value"].detach().numpy() for name in self.shapes} for trace in traces
-        ]
+        return [{name: trace.nodes[name]["value"].detach().numpy() for name in self.shapes} for trace in traces]
 
     def log_densities(self, point: Point) -> dict[str, float]:
         """Each variable's term, which is minus infinity outside its support."""
@@ -72,16 +66,10 @@ class PyroSide:
         with private_pyro(0):
             trace.compute_log_prob()
         sites = {
-            name: node
-            for name, node in trace.nodes.items()
-            if "log_prob_sum" in node and name not in self.derived
+            name: node for name, node in trace.nodes.items() if "log_prob_sum" in node and name not in self.derived
         }
-        outside = {
-            name for name in self.shapes if not sites[name]["fn"].support.check(sites[name]["value"]).all()
-        }
-        return {
-            name: -np.inf if name in outside else float(node["log_prob_sum"]) for name, node in sites.items()
-        }
+        outside = {name for name in self.shapes if not sites[name]["fn"].support.check(sites[name]["value"]).all()}
+        return {name: -np.inf if name in outside else float(node["log_prob_sum"]) for name, node in sites.items()}
 
     def derive(self, values: Tensor) -> Tensor:
         """The deterministic sites, flattened, from the flattened variables (1, parameter, draw)."""
@@ -89,10 +77,9 @@ class PyroSide:
         def at_point(flat: Tensor) -> Tensor:
             pieces = flat.split([int(np.prod(shape)) for shape in self.shapes.values()])
             point = {
-                name: piece.reshape(shape)
-                for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
+                name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
             }
-            nodes = poutine.trace(poutine.condition(self.model, point)).get_trace().nodes
+            nodes: Any = poutine.trace(poutine.condition(self.model, point)).get_trace().nodes
             return torch.cat([nodes[name]["value"].reshape(-1) for name in self.derived])
 
         return self.density.over_points(at_point)(values).detach()

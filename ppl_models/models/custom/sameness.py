@@ -15,12 +15,9 @@ def check_same_density(pyro: Any, pymc: Any) -> None:
     for name in pyro.shapes | pymc.shapes:
         if pyro.shapes.get(name) != pymc.shapes.get(name):
             ours, theirs = (
-                f"has shape {side.shapes[name]}" if name in side.shapes else "is missing"
-                for side in (pyro, pymc)
+                f"has shape {side.shapes[name]}" if name in side.shapes else "is missing" for side in (pyro, pymc)
             )
-            raise InputError(
-                f"The two declarations part at {name!r}, which {ours} in Pyro and {theirs} in PyMC."
-            )
+            raise InputError(f"The two declarations part at {name!r}, which {ours} in Pyro and {theirs} in PyMC.")
     points = [*pyro.random_points(POINTS), *pymc.random_points(POINTS)]
     sides = [[side.log_densities(point) for point in points] for side in (pyro, pymc)]
     shared = [name for name in sides[0][0] if name in sides[1][0]]
@@ -38,19 +35,12 @@ def check_same_density(pyro: Any, pymc: Any) -> None:
     for name in pyro.shapes:
         column = shared.index(name)
         if (finite[0, :, column] != finite[1, :, column]).any():
-            raise InputError(
-                f"The two declarations part at {name!r}: one allows values that the other rules out."
-            )
+            raise InputError(f"The two declarations part at {name!r}: one allows values that the other rules out.")
 
     terms = terms[:, finite.all((0, 2))]
     if terms.shape[1] < 3:
-        raise InputError(
-            "The log density is not finite at most random points, so the declarations cannot be compared."
-        )
-    gaps, slack = (
-        terms[0] - terms[1],
-        1e-6 + 1e-5 * np.abs(terms).max(0),
-    )  # single-precision data round that much
+        raise InputError("The log density is not finite at most random points, so the declarations cannot be compared.")
+    gaps, slack = (terms[0] - terms[1], 1e-6 + 1e-5 * np.abs(terms).max(0))  # single-precision data round that much
 
     def varies(gap: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         anchor = np.take_along_axis(gap, allowed.argmin(0)[None], 0)
@@ -58,11 +48,10 @@ def check_same_density(pyro: Any, pymc: Any) -> None:
 
     parted = varies(gaps, slack)
     total = gaps[:, parted].sum(1)
-    if parted.any() and varies(
-        total, slack[:, parted].sum(1)
-    ):  # unless a term has only moved between variables
+    if parted.any() and varies(total, slack[:, parted].sum(1)):  # unless a term has only moved between variables
         raise InputError(
-            f"The two declarations part at {listed(name for name, apart in zip(names, parted, strict=True) if apart)}: the gap "
+            "The two declarations part at "
+            f"{listed(name for name, apart in zip(names, parted, strict=True) if apart)}: the gap "
             f"between their log densities varies by {number(np.ptp(total))} over random points. Check the arguments "
             "there; a variance or a precision passed as an sd is the classic slip."
         )

@@ -31,7 +31,5 @@ class Custom:
         from ppl_models.models.custom.problem import CustomProblem
 
         if candidates is not None:
-            raise InputError(
-                "Candidates belong to the logistic model. Declare a deterministic quantity instead."
-            )
+            raise InputError("Candidates belong to the logistic model. Declare a deterministic quantity instead.")
         return CustomProblem(self, () if data is None else (data,))

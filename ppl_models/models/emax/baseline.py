@@ -37,9 +37,7 @@ class PooledFit:
         self.free = [name for name in self.names if name not in self.fixed]
         self.observed, self.weight = working_response(self.data)
         tensors = problem.single_tensors()
-        self.curve = mean_response(
-            tensors["dose"][None, :, None], tensors["x"][None] if problem.terms else None
-        )
+        self.curve = mean_response(tensors["dose"][None, :, None], tensors["x"][None] if problem.terms else None)
         log_doses = np.log(problem.doses[problem.doses > 0])
         self.start, self.unit = self._start(log_doses), self._units()
         limits = {"ed50": np.ptp(log_doses) + REACH, "hill": 4.0}
@@ -72,12 +70,8 @@ class PooledFit:
         return np.array([units.get(name, 1.0) for name in self.free])
 
     def values(self, variables: np.ndarray) -> dict[str, float]:
-        moved = {
-            name: self.start[name] + step for name, step in zip(self.free, variables * self.unit, strict=True)
-        }
-        return {
-            name: np.exp(value) if name in LOGGED else value for name, value in moved.items()
-        } | self.fixed
+        moved = {name: self.start[name] + step for name, step in zip(self.free, variables * self.unit, strict=True)}
+        return {name: np.exp(value) if name in LOGGED else value for name, value in moved.items()} | self.fixed
 
     def mean(self, variables: np.ndarray) -> np.ndarray:
         values = self.values(variables)
@@ -94,18 +88,14 @@ class PooledFit:
             deviance = xlogy(events, events / (trials * p)) + xlogy(failures, failures / (trials * (1 - p)))
             return np.sign(events - trials * p) * np.sqrt(2 * deviance.clip(0))
         slopes = [self.values(variables)[term] for term in self.problem.terms]
-        return np.concatenate(
-            [np.sqrt(self.weight) * (self.observed - mean), self.data["scatter"] @ [*slopes, -1]]
-        )
+        return np.concatenate([np.sqrt(self.weight) * (self.observed - mean), self.data["scatter"] @ [*slopes, -1]])
 
     def solve(self) -> np.ndarray:
         origin = np.zeros(len(self.free))
         size = np.linalg.norm(self.residuals(origin)) or 1.0
         relative: Callable[[np.ndarray], np.ndarray] = lambda variables: self.residuals(variables) / size  # noqa: E731
         bounds = -self.limit, self.limit
-        return optimize.least_squares(
-            relative, origin, "3-point", bounds, ftol=1e-13, xtol=1e-13, gtol=1e-13
-        ).x
+        return optimize.least_squares(relative, origin, "3-point", bounds, ftol=1e-13, xtol=1e-13, gtol=1e-13).x
 
     def slopes(self, variables: np.ndarray) -> np.ndarray:
         """The derivatives of the arms' means, as (arm, variable)."""
@@ -130,9 +120,7 @@ def least_squares(problem: EmaxProblem) -> Baseline | None:
 
     strengths = np.linalg.svd(jacobian, compute_uv=False)
     exists = (
-        len(strengths) == len(best)
-        and strengths[-1] > 1e-5 * strengths[0]
-        and (np.abs(best) < 0.99 * fit.limit).all()
+        len(strengths) == len(best) and strengths[-1] > 1e-5 * strengths[0] and (np.abs(best) < 0.99 * fit.limit).all()
     )
     table = pd.DataFrame(np.nan, pd.Index(fit.free, name="quantity"), ["estimate", "se"])
     if exists:

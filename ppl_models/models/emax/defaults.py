@@ -70,7 +70,5 @@ def descriptions(model: Emax) -> dict[str, str]:
         "hill": str(HILL),
     }
     words |= {"sigma": f"halfnormal(1{unit})"} if model.has_sigma else {}
-    words |= {
-        f"{name}_sd": str(ED50_SD) if name == "ed50" else f"halfnormal(1{unit})" for name in model.varied
-    }
+    words |= {f"{name}_sd": str(ED50_SD) if name == "ed50" else f"halfnormal(1{unit})" for name in model.varied}
     return words | dict.fromkeys(model.covariates, f"normal(0, {WIDTH}{unit} / sd of the covariate)")

@@ -72,8 +72,7 @@ def values(problem: EmaxProblem, blocks: Blocks) -> dict[str, Tensor]:
     from ppl_models.models.emax.torch_model import by_group
 
     matrices = [
-        by_group(blocks, name).exp() if name == "ed50" else by_group(blocks, name)
-        for name in _derived(problem)
+        by_group(blocks, name).exp() if name == "ed50" else by_group(blocks, name) for name in _derived(problem)
     ]
     return dict(zip(scales(problem), (row for matrix in matrices for row in matrix.unbind(1)), strict=True))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from ppl_models.core.errors import listed
 from ppl_models.core.problem import Note
 from ppl_models.core.text import number, percent
-from ppl_models.models.regression import Arrays
 
 if TYPE_CHECKING:
     from ppl_models.models.emax.problem import EmaxProblem
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 FAR = 1.25  # times the top dose
 
 
-def notes(problem: EmaxProblem, draws: Arrays) -> list[Note]:
+def notes(problem: EmaxProblem, draws: Mapping[str, np.ndarray]) -> list[Note]:
     found, active = [], problem.doses[problem.doses > 0]
     lowest, top = active[0], active[-1]
     if "ed50" in draws:
@@ -43,7 +43,7 @@ def notes(problem: EmaxProblem, draws: Arrays) -> list[Note]:
     return found
 
 
-def remarks(problem: EmaxProblem, draws: Arrays) -> list[str]:
+def remarks(problem: EmaxProblem, draws: Mapping[str, np.ndarray]) -> list[str]:
     quantities, found = problem.dose_quantities, []
     found.append(
         "effect[d] is the gain over placebo at dose d"
@@ -61,9 +61,7 @@ def remarks(problem: EmaxProblem, draws: Arrays) -> list[str]:
             f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {problem.doses[0]:g}."
         )
     if problem.predictors:
-        found.append(
-            "e0 and the effects are those at the reference levels and the means of numeric covariates."
-        )
+        found.append("e0 and the effects are those at the reference levels and the means of numeric covariates.")
     if problem.groups:
         found.append(f"Quantities without a group's name describe the typical {problem.model.group}.")
     return found

@@ -87,9 +87,7 @@ def _arms(problem: EmaxProblem, axes: Any, axis: DoseAxis, values: Tensor) -> No
     )
     at = axis.place(np.bincount(codes, weight * dose) / size[:, 0])
     ranges = np.quantile(replicates / size, [0.025, 0.975], axis=1)
-    axes.vlines(
-        at, *ranges, color=ORANGE, linewidth=3, alpha=0.7, label="95% range predicted for the arm's mean"
-    )
+    axes.vlines(at, *ranges, color=ORANGE, linewidth=3, alpha=0.7, label="95% range predicted for the arm's mean")
     axes.plot(at, actual / size, "o", color=INK, markersize=4.5, label="observed mean")
 
 
@@ -119,9 +117,7 @@ def group_curves(problem: EmaxProblem, figure: Any, values: Tensor, observed: bo
         axis.label(axes, every=3)
     figure.supxlabel(short(problem.model.dose), fontsize="medium")
     figure.supylabel(short(problem.outcome), fontsize="medium")
-    return (
-        "Each group's median curve with its 95% band, and that of a new group. The typical curve is dashed."
-    )
+    return "Each group's median curve with its 95% band, and that of a new group. The typical curve is dashed."
 
 
 def shrinkage(problem: EmaxProblem, figure: Any, values: Tensor) -> str:
@@ -132,9 +128,7 @@ def shrinkage(problem: EmaxProblem, figure: Any, values: Tensor) -> str:
     rows, (alone, _) = np.arange(len(shown)), separate_estimates(problem)
     grid = panels(figure, len(varied), height=1 + 0.2 * len(shown), sharey=True)
     for axes, name, own in zip(grid, varied, alone.T, strict=True):
-        lower, median, upper = np.quantile(
-            by_group(blocks, name)[0, rows].numpy(), [0.025, 0.5, 0.975], axis=1
-        )
+        lower, median, upper = np.quantile(by_group(blocks, name)[0, rows].numpy(), [0.025, 0.5, 0.975], axis=1)
         axes.axvline(float(shared_mean(blocks, name).median()), color=GREY, linestyle="--", linewidth=0.8)
         axes.errorbar(median, rows, [median - lower, upper - median], fmt="o", color=BLUE, markersize=4)
         reach = 2 * (upper.max() - lower.min())

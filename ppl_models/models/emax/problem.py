@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -177,12 +177,12 @@ class EmaxProblem(Regression):
 
         return least_squares(self)
 
-    def notes(self, draws: Arrays) -> list[Note]:
+    def notes(self, draws: Mapping[str, np.ndarray]) -> list[Note]:
         from ppl_models.models.emax.notes import notes
 
         return notes(self, draws)
 
-    def remarks(self, draws: Arrays) -> list[str]:
+    def remarks(self, draws: Mapping[str, np.ndarray]) -> list[str]:
         from ppl_models.models.emax.notes import remarks
 
         return remarks(self, draws)
@@ -195,7 +195,4 @@ class EmaxProblem(Regression):
     def charts(self, values: Tensor) -> list[Callable[[Any], str]]:
         from ppl_models.models.emax.plots import shrinkage
 
-        return [
-            partial(self.plot, values=values),
-            *([partial(shrinkage, self, values=values)] if self.groups else []),
-        ]
+        return [partial(self.plot, values=values), *([partial(shrinkage, self, values=values)] if self.groups else [])]

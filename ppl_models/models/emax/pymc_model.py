@@ -52,9 +52,7 @@ def model(priors: dict[str, Block], inputs: Inputs) -> pm.Model:
             pm.Potential("outcome", binomial_logp(data["events"], data["trials"], mean) + data["constant"])
             return declared
         pm.Normal("means", mean, sigma / pt.sqrt(data["weight"]), observed=data["mean"])
-        within = data["scatter"][-1] - (
-            slopes @ pt.stack(data["scatter"][:-1]) if "covariates" in priors else 0
-        )
+        within = data["scatter"][-1] - (slopes @ pt.stack(data["scatter"][:-1]) if "covariates" in priors else 0)
         squares = pt.sum(within**2) / sigma**2
         pm.Potential("within_arms", data["constant"] - data["freedom"] * pt.log(sigma) - squares / 2)
     return declared

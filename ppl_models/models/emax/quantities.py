@@ -41,10 +41,7 @@ class DoseQuantities:
         of_asymptote = {f"ed{percent:g}": percent / 100 for percent in model.ed if percent != 50}
         of_top = {f"ed{percent:g}_top": percent / 100 for percent in model.ed}
         for name in wanted:
-            dose, ed = (
-                re.fullmatch(rf"effect\[({NUMBER})\]", name),
-                re.fullmatch(rf"ed({NUMBER})(_top)?", name),
-            )
+            dose, ed = (re.fullmatch(rf"effect\[({NUMBER})\]", name), re.fullmatch(rf"ed({NUMBER})(_top)?", name))
             if dose and float(dose[1]) > 0:
                 effects[name] = float(dose[1])
             if ed and 0 < float(ed[1]) < 100 and name != "ed50":
@@ -71,18 +68,14 @@ class DoseQuantities:
             """The fraction of the asymptote that gives this gain, which is a probability for events."""
             return ((e0.sigmoid() + gain).logit() - e0 if self.discrete else gain) / emax
 
-        rises = emax * fraction_of_emax(e0.new_tensor([[[dose] for dose in self.effects.values()]]))(
-            ed50, hill
-        )
+        rises = emax * fraction_of_emax(e0.new_tensor([[[dose] for dose in self.effects.values()]]))(ed50, hill)
         gains = (e0 + rises).sigmoid() - e0.sigmoid() if self.discrete else rises
         values = dict(zip(self.effects, gains.unbind(1), strict=True))
         values |= {name: dose_reaching(e0.new_tensor(share)) for name, share in self.of_asymptote.items()}
         # Solving f(d) = share × f(top) in logs keeps it exact however far ed50 lies from the doses.
         log_odds_at_top = hill * (self.top / ed50).log()
         for name, share in self.of_top.items():
-            shortfall = torch.logaddexp(
-                torch.zeros_like(hill), log_odds_at_top + e0.new_tensor(-share).log1p()
-            )
+            shortfall = torch.logaddexp(torch.zeros_like(hill), log_odds_at_top + e0.new_tensor(-share).log1p())
             values[name] = (self.top * ((e0.new_tensor(share).log() - shortfall) / hill).exp())[:, 0]
         if self.target:
             dose = dose_reaching(fraction_reached(e0.new_tensor(self.target)))  # NaN if out of reach

@@ -61,7 +61,7 @@ def reduce_to_arms(rows: Arrays, discrete: bool) -> Arrays:
         result[cells[present]] = values.ravel()[present]
         return result.reshape(datasets, arms)
 
-    data = {name: shared(rows[name]) for name in ("dose", "group") if name in rows}
+    data: Arrays = {name: shared(rows[name]) for name in ("dose", "group") if name in rows}
     arm_weight = total(weight)
     columns = np.concatenate([rows["x"], rows["outcome"][..., None]], axis=-1)
     sums = np.stack([total(weight * column) for column in np.moveaxis(columns, -1, 0)], axis=-1)

@@ -29,6 +29,4 @@ def simulate_emax(
         raise InputError("Doses and sigma must not be negative, and ed50 and hill must be positive.")
     dose = torch.tensor(np.sort(np.resize(np.asarray(doses, float), whole_number("n", n, 1, MAX_ROWS))))
     mean = e0 + emax * fraction_of_emax(dose)(dose.new_tensor(ed50), dose.new_tensor(hill))
-    return pd.DataFrame(
-        {"dose": dose.numpy(), "response": np.random.default_rng(seed).normal(mean.numpy(), sigma)}
-    )
+    return pd.DataFrame({"dose": dose.numpy(), "response": np.random.default_rng(seed).normal(mean.numpy(), sigma)})

@@ -15,13 +15,7 @@ from ppl_models.models.regression import RegressionModel
 if TYPE_CHECKING:
     from ppl_models.models.emax.problem import EmaxProblem
 
-FORMS = (
-    {"response"},
-    {"response", "se"},
-    {"response", "sd", "n"},
-    {"events"},
-    {"events", "trials"},
-)
+FORMS = ({"response"}, {"response", "se"}, {"response", "sd", "n"}, {"events"}, {"events", "trials"})
 CAN_VARY = ("e0", "emax", "ed50")
 
 
@@ -98,7 +92,5 @@ class Emax(RegressionModel):
         from ppl_models.models.emax.problem import EmaxProblem
 
         if candidates is not None and len(candidates):
-            raise InputError(
-                "Candidates belong to the logistic model. Ask for other doses with `effects_at`."
-            )
+            raise InputError("Candidates belong to the logistic model. Ask for other doses with `effects_at`.")
         return EmaxProblem(self, as_frame(data), wanted)

@@ -32,9 +32,7 @@ def shared_mean(blocks: Blocks, name: str) -> Tensor:
     return blocks[name].log() if name == "ed50" else blocks[name]
 
 
-def mean_response(
-    dose: Tensor, x: Tensor | None = None, group: Tensor | None = None
-) -> Callable[[Blocks], Tensor]:
+def mean_response(dose: Tensor, x: Tensor | None = None, group: Tensor | None = None) -> Callable[[Blocks], Tensor]:
     """The curve at each row. Without `x` and `group`, that of the reference subject in the typical group."""
     fraction = fraction_of_emax(dose)
 
@@ -46,9 +44,7 @@ def mean_response(
 
     def mean(blocks: Blocks) -> Tensor:
         e0, emax, ed50 = (of_each_row(blocks, name) for name in CAN_VARY)
-        curve = torch.addcmul(
-            e0, emax, blocks["fraction"] if "fraction" in blocks else fraction(ed50, blocks["hill"])
-        )
+        curve = torch.addcmul(e0, emax, blocks["fraction"] if "fraction" in blocks else fraction(ed50, blocks["hill"]))
         return curve if x is None else curve + x @ blocks["covariates"]
 
     return mean
@@ -101,9 +97,7 @@ def _normal(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:
     return likelihood
 
 
-def along_ridge(
-    target: Target, arrays: Arrays, priors: TorchPriors, model: Callable[[Blocks], Tensor]
-) -> Target:
+def along_ridge(target: Target, arrays: Arrays, priors: TorchPriors, model: Callable[[Blocks], Tensor]) -> Target:
     """The target in the coordinates of `ridge`, which replace the first two, e0 and emax."""
     weights, constants, dose = (
         priors.centre.new_tensor(arrays[name]) for name in ("ridge_weights", "ridge_constants", "dose")

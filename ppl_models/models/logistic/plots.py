@@ -32,15 +32,11 @@ def predictions(problem: LogisticProblem, figure: Any, values: Tensor, observed:
     codes = bins(p.mean(1), int(np.clip(trials.sum() // 15, 3, 10)))
     size = np.bincount(codes, trials)
     expected = np.array([np.bincount(codes, trials * draw) / size for draw in p.T]).clip(0, 1)
-    replicates = (
-        np.random.default_rng(0).binomial(size.astype(int), np.tile(expected, (DRAWS // count, 1))) / size
-    )
+    replicates = np.random.default_rng(0).binomial(size.astype(int), np.tile(expected, (DRAWS // count, 1))) / size
     at, ranges = expected.mean(0), np.quantile(replicates, [0.025, 0.975], axis=0)
     axes.plot([ranges.min(), ranges.max()], [ranges.min(), ranges.max()], "--", color=GREY, linewidth=0.8)
     axes.vlines(at, *ranges, color=ORANGE, linewidth=3, alpha=0.7, label="95% range predicted")
-    axes.plot(
-        at, np.bincount(codes, problem.rows["outcome"][0]) / size, "o", color=INK, label="observed share"
-    )
+    axes.plot(at, np.bincount(codes, problem.rows["outcome"][0]) / size, "o", color=INK, label="observed share")
     axes.set(xlabel="predicted probability", ylabel=short(f"share with {problem.outcome}"))
     axes.legend()
     return "Calibration, with the rows binned by their prediction. If the model fits, the dots lie near the line."
@@ -62,9 +58,7 @@ def features(problem: LogisticProblem, figure: Any) -> str:
             marks = [predictor.levels.index(mark) for mark in marks]
         else:
             axes.hist(column, 20, color=BLUE, alpha=0.3, histtype="stepfilled")
-        axes.vlines(
-            marks, 0, 1 if len(marks) <= MOST_NAMED else 0.15, color=RED, transform=axes.get_xaxis_transform()
-        )
+        axes.vlines(marks, 0, 1 if len(marks) <= MOST_NAMED else 0.15, color=RED, transform=axes.get_xaxis_transform())
         for name, mark in zip(problem.candidates, marks, strict=True) if len(marks) <= MOST_NAMED else ():
             axes.annotate(
                 short(name, 16),
@@ -79,4 +73,7 @@ def features(problem: LogisticProblem, figure: Any) -> str:
                 fontsize="small",
             )
         axes.set(title=short(predictor.column), yticks=[])
-    return "Each predictor in the data, with the candidates marked. The model can speak only for candidates like these rows."
+    return (
+        "Each predictor in the data, with the candidates marked. The model can speak only for candidates "
+        "like these rows."
+    )

@@ -12,11 +12,7 @@ FEATURES = ("efficacy", "mechanism", "toxicity")
 
 
 def simulate_logistic(
-    n: int = 250,
-    *,
-    coefficients: Sequence[float] = (1.5, 0.2, -2.8),
-    intercept: float = 0.0,
-    seed: int | None = None,
+    n: int = 250, *, coefficients: Sequence[float] = (1.5, 0.2, -2.8), intercept: float = 0.0, seed: int | None = None
 ) -> pd.DataFrame:
     """An archive of `n` programmes: standard normal `efficacy` and `toxicity`, a 0/1 `mechanism` and `success`."""
     if len(coefficients) != len(FEATURES):

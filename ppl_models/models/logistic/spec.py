@@ -17,15 +17,7 @@ from ppl_models.core.problem import Note, Scale
 from ppl_models.core.settings import Names
 from ppl_models.core.terms import MAX_TERMS, design_matrix, read_predictors
 from ppl_models.models.logistic.candidates import read_candidates
-from ppl_models.models.regression import (
-    Arrays,
-    Baseline,
-    Regression,
-    RegressionModel,
-    each,
-    log_ways,
-    moments,
-)
+from ppl_models.models.regression import Arrays, Baseline, Regression, RegressionModel, each, log_ways, moments
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -116,9 +108,7 @@ class LogisticProblem(Regression):
 
     def default_priors(self) -> dict[str, Prior]:
         spreads = self.spread_of_terms(self.rows["x"]).T
-        slopes = {
-            term: Normal(0, each(DEFAULT_SD / sd)) for term, sd in zip(self.terms, spreads, strict=True)
-        }
+        slopes = {term: Normal(0, each(DEFAULT_SD / sd)) for term, sd in zip(self.terms, spreads, strict=True)}
         return {"centred_intercept": Normal(0, DEFAULT_SD), **slopes}
 
     def resolved_model(self) -> Logistic:
@@ -153,12 +143,7 @@ class LogisticProblem(Regression):
         if doses or not n:
             raise InputError("`doses` belong to the design of a dose-response model.")
         ones = np.ones((1, n))
-        rows = {
-            "x": self.rows["x"][:, np.arange(n) % self.size],
-            "outcome": 0 * ones,
-            "weight": ones,
-            "subjects": ones,
-        }
+        rows = {"x": self.rows["x"][:, np.arange(n) % self.size], "outcome": 0 * ones, "weight": ones, "subjects": ones}
         return self.changed(rows=rows, population=self.rows)
 
     def repeated(self, count: int, random: np.random.Generator | None = None) -> Self:
@@ -173,9 +158,7 @@ class LogisticProblem(Regression):
         if not named or named[0] in self.explicit_priors():
             return super().with_truth(truth)
         # The truth states one intercept, and the analysis has its prior on the other.
-        priors = {name: prior for name, prior in self.priors.items() if name not in INTERCEPTS} | {
-            named[0]: 0.0
-        }
+        priors = {name: prior for name, prior in self.priors.items() if name not in INTERCEPTS} | {named[0]: 0.0}
         return self.changed(model=self.model.replace(priors=priors), frozen_priors=priors).with_truth(truth)
 
     def derived_scales(self) -> dict[str, Scale]:
@@ -229,7 +212,7 @@ class LogisticProblem(Regression):
 
         return maximum_likelihood(self)
 
-    def notes(self, draws: Arrays) -> list[Note]:
+    def notes(self, draws: Mapping[str, np.ndarray]) -> list[Note]:
         from ppl_models.models.logistic.notes import notes
 
         return notes(self)

@@ -16,11 +16,11 @@ def _():
     mo.md("""
     # Metropolis by hand
 
-    A posterior is known only up to a constant: prior × likelihood. Metropolis needs no more. From where it stands it
-    proposes a random step, and takes it with probability min(1, density there / density here).
+    A posterior is known only up to a constant: prior × likelihood. Metropolis needs no more. From where it
+    stands it proposes a random step, and takes it with probability min(1, density there / density here).
 
-    We estimate one number, the ed50 of a dose-response curve whose other parameters are known. It is positive, so we
-    walk on its log, and state the prior there: log ed50 is normal(log 5, 0.8).
+    We estimate one number, the ed50 of a dose-response curve whose other parameters are known. It is
+    positive, so we walk on its log, and state the prior there: log ed50 is normal(log 5, 0.8).
     """)
     return
 
@@ -79,7 +79,8 @@ def _(log_posterior, metropolis):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    The package's sampler makes the same move in many chains at once, and mixes in jumps from a fitted proposal.
+    The package's sampler makes the same move in many chains at once, and mixes in jumps from a fitted
+    proposal.
     """)
     return
 
@@ -88,9 +89,7 @@ def _():
 def _(draws, trial):
     _priors = {"e0": 0, "emax": 1, "hill": 1, "sigma": 0.15, "ed50": "lognormal(log(5), 0.8)"}
     _fit = ppl.fit(ppl.Emax(dose="dose", response="response", priors=_priors), trial, seed=1)
-    print(
-        f"median ed50: {np.exp(np.median(draws)):.2f} by hand, {_fit.figures['ed50']['median']:.2f} by the package"
-    )
+    print(f"median ed50: {np.exp(np.median(draws)):.2f} by hand, {_fit.figures['ed50']['median']:.2f} by the package")
     return
 
 
@@ -100,13 +99,13 @@ def _():
     ## Exercises
 
     1. Try steps of 0.02, 0.5 and 10. Which is accepted most often, and which forgets its past soonest?
-    2. A colleague walks on log ed50 but uses the lognormal density of ed50 itself as the prior. With no data, what median
-       do they get in place of 5?
+    2. A colleague walks on log ed50 but uses the lognormal density of ed50 itself as the prior. With no data,
+       what median do they get in place of 5?
 
     ## Worked answers
 
-    **1.** Tiny steps are nearly always accepted and huge ones nearly never, and either way each draw is much like the
-    last. Acceptance is a means; what counts is a low correlation between draws.
+    **1.** Tiny steps are nearly always accepted and huge ones nearly never, and either way each draw is much
+    like the last. Acceptance is a means; what counts is a low correlation between draws.
     """)
     return
 
@@ -116,7 +115,8 @@ def _(log_posterior, metropolis):
     for _step in (0.02, 0.5, 10):
         _path = metropolis(log_posterior, _step)
         print(
-            f"step {_step}: accepted {np.mean(np.diff(_path) != 0):.2f}, correlation {np.corrcoef(_path[1:], _path[:-1])[0, 1]:.2f}"
+            f"step {_step}: accepted {np.mean(np.diff(_path) != 0):.2f}, correlation "
+            f"{np.corrcoef(_path[1:], _path[:-1])[0, 1]:.2f}"
         )
     return
 
@@ -124,8 +124,9 @@ def _(log_posterior, metropolis):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    **2.** The density of log ed50 is that of ed50 times the Jacobian, ed50. Without it the log density is short by
-    log ed50, which moves a normal's mean down by its variance: the median becomes 5 exp(-0.64) = 2.64.
+    **2.** The density of log ed50 is that of ed50 times the Jacobian, ed50. Without it the log density is
+    short by log ed50, which moves a normal's mean down by its variance: the median becomes 5 exp(-0.64) =
+    2.64.
     """)
     return
 

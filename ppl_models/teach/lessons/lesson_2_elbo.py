@@ -16,12 +16,13 @@ def _():
     mo.md("""
     # Variational inference and the ELBO
 
-    VI turns integration into optimisation. It looks for the distribution q, in some simple family, with the highest
+    VI turns integration into optimisation. It looks for the distribution q, in some simple family, with the
+    highest
 
     ELBO = mean under q of [log prior + log likelihood - log q].
 
-    The ELBO is the log evidence less KL(q || posterior), so to raise it is to move q towards the posterior. Our
-    posterior is a normal with sds of 1 and a correlation of 0.8, and its log evidence is 0.
+    The ELBO is the log evidence less KL(q || posterior), so to raise it is to move q towards the posterior.
+    Our posterior is a normal with sds of 1 and a correlation of 0.8, and its log evidence is 0.
     """)
     return
 
@@ -37,8 +38,9 @@ def _():
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    To differentiate an average over q, write each draw as mean + sd × noise: the *reparameterisation*. If the noise is
-    drawn once and kept, the ELBO is an ordinary smooth function, and L-BFGS finds its top in a few steps.
+    To differentiate an average over q, write each draw as mean + sd × noise: the *reparameterisation*. If the
+    noise is drawn once and kept, the ELBO is an ordinary smooth function, and L-BFGS finds its top in a few
+    steps.
     """)
     return
 
@@ -72,8 +74,8 @@ def _(correlated, mean_field):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    The true sds are 1, and the best mean-field fit says 0.6. This is no failure to converge: it is the optimum. The same
-    happens on the go/no-go archive, where full-rank VI, which may tilt, is almost exact.
+    The true sds are 1, and the best mean-field fit says 0.6. This is no failure to converge: it is the
+    optimum. The same happens on the go/no-go archive, where full-rank VI, which may tilt, is almost exact.
     """)
     return
 
@@ -98,8 +100,8 @@ def _():
 
     ## Worked answers
 
-    **1.** Setting the ELBO's derivative to zero makes q's precision the diagonal of the posterior's, 1 / (1 - r²). So
-    the sd is √(1 - r²), the sd of one parameter *given* the other, and the KL is -log(1 - r²) / 2.
+    **1.** Setting the ELBO's derivative to zero makes q's precision the diagonal of the posterior's, 1 / (1 -
+    r²). So the sd is √(1 - r²), the sd of one parameter *given* the other, and the KL is -log(1 - r²) / 2.
     """)
     return
 

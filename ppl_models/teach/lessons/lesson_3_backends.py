@@ -18,8 +18,9 @@ def _():
     mo.md("""
     # One model in three backends
 
-    A model is a log density, and a probabilistic language is a way of writing one. Ours is a logistic regression of
-    success on toxicity, with normal(0, 2.5) priors. In plain **torch** we add up its terms ourselves.
+    A model is a log density, and a probabilistic language is a way of writing one. Ours is a logistic
+    regression of success on toxicity, with normal(0, 2.5) priors. In plain **torch** we add up its terms
+    ourselves.
     """)
     return
 
@@ -43,8 +44,8 @@ def _():
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    In **Pyro** a model is a function that is run, and each `sample` statement adds a term. In **PyMC** the same
-    statements build a graph, which is compiled later.
+    In **Pyro** a model is a function that is run, and each `sample` statement adds a term. In **PyMC** the
+    same statements build a graph, which is compiled later.
     """)
     return
 
@@ -85,8 +86,8 @@ def _(in_pymc, in_pyro, in_torch):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    So different engines on different declarations should give one posterior. When they do, a slip in any one of them is
-    unlikely. Compiling the PyMC model takes some seconds.
+    So different engines on different declarations should give one posterior. When they do, a slip in any one
+    of them is unlikely. Compiling the PyMC model takes some seconds.
     """)
     return
 
@@ -104,13 +105,15 @@ def _():
     mo.md("""
     ## Exercises
 
-    1. Pass the slope's variance, 6.25, as its sd in Pyro alone. Would the posterior give the slip away? Does `compare`?
-    2. The torch function drops nothing, but a sampler would not mind if it dropped every constant. What would?
+    1. Pass the slope's variance, 6.25, as its sd in Pyro alone. Would the posterior give the slip away? Does
+       `compare`?
+    2. The torch function drops nothing, but a sampler would not mind if it dropped every constant. What
+       would?
 
     ## Worked answers
 
-    **1.** The slope moves by only a part of its sd, which is easy to miss by eye. The densities differ at once, though,
-    and `compare` checks those before it samples.
+    **1.** The slope moves by only a part of its sd, which is easy to miss by eye. The densities differ at
+    once, though, and `compare` checks those before it samples.
     """)
     return
 
@@ -133,8 +136,9 @@ def _(in_pymc, in_pyro):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    **2.** Metropolis uses differences of the log density and NUTS its gradient, so constants cancel. The ELBO and the log
-    evidence both shift by the constant. Their difference, the KL, survives only if both use the same declaration.
+    **2.** Metropolis uses differences of the log density and NUTS its gradient, so constants cancel. The ELBO
+    and the log evidence both shift by the constant. Their difference, the KL, survives only if both use the
+    same declaration.
     """)
     return
 

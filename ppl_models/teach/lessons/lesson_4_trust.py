@@ -16,8 +16,8 @@ def _():
 
     There are three ways to ask, each dearer and surer than the last.
 
-    **1. Ask the fit.** VI's draws are independent, so R-hat is 1 however bad they are. But we can weigh each draw by
-    posterior / q: if q is the posterior, the weights are even.
+    **1. Ask the fit.** VI's draws are independent, so R-hat is 1 however bad they are. But we can weigh each
+    draw by posterior / q: if q is the posterior, the weights are even.
     """)
     return
 
@@ -35,7 +35,8 @@ def _():
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    **2. Ask a sampler, on these data.** `compare` measures each gap against a tolerance, allowing for Monte Carlo error.
+    **2. Ask a sampler, on these data.** `compare` measures each gap against a tolerance, allowing for Monte
+    Carlo error.
     """)
     return
 
@@ -50,8 +51,8 @@ def _(analysis, engines):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    **3. Ask over all the data that the design could give.** Draw a truth from the prior, simulate a trial and fit it. If
-    the engine is right, its 95% intervals hold the truth in 95% of trials.
+    **3. Ask over all the data that the design could give.** Draw a truth from the prior, simulate a trial and
+    fit it. If the engine is right, its 95% intervals hold the truth in 95% of trials.
     """)
     return
 
@@ -68,13 +69,14 @@ def _():
     mo.md("""
     ## Exercises
 
-    1. Both approximations differ from the posterior above, yet they give its decision. Is mean-field then safe for this rule?
+    1. Both approximations differ from the posterior above, yet they give its decision. Is mean-field then
+       safe for this rule?
     2. Can reweighting repair the interval of ed50?
 
     ## Worked answers
 
-    **1.** Only when the answer is obvious. With a true ed50 near the rule's limit of 10, mean-field's false confidence
-    often turns a no-go into a go.
+    **1.** Only when the answer is obvious. With a true ed50 near the rule's limit of 10, mean-field's false
+    confidence often turns a no-go into a go.
     """)
     return
 
@@ -90,8 +92,9 @@ def _(analysis):
 @app.cell(hide_code=True)
 def _():
     mo.md("""
-    **2.** Weights can only rearrange the draws that q made. Full-rank reaches into the tail, so it is mostly repaired;
-    mean-field seldom goes there, and its large Pareto k says that the repair is not to be relied on.
+    **2.** Weights can only rearrange the draws that q made. Full-rank reaches into the tail, so it is mostly
+    repaired; mean-field seldom goes there, and its large Pareto k says that the repair is not to be relied
+    on.
     """)
     return
 
@@ -102,9 +105,7 @@ def _(comparison, engines):
     for _engine in engines:
         _fit = comparison.fits[_engine]
         _before, _after = _fit.figures["ed50"]["upper"], _fit.reweighted().loc["ed50", "upper"]
-        print(
-            f"{_engine}: {_before:.1f}, reweighted {_after:.1f}, Pareto k {_fit.diagnostics['pareto_k']:.2f}"
-        )
+        print(f"{_engine}: {_before:.1f}, reweighted {_after:.1f}, Pareto k {_fit.diagnostics['pareto_k']:.2f}")
     return
 
 

@@ -1,0 +1,27 @@
+"""What users stored in each format must open whole. Never regenerate a folder here: add one for a new format."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ppl_models as ppl
+
+STORED = Path(__file__).parents[1] / "fixtures" / "format_1"
+
+
+def test_an_analysis_its_draws_and_its_results_open():
+    stored = json.loads((STORED / "results.json").read_text())["engines"]["torch-metropolis"]["quantities"]
+    again = ppl.fit(**ppl.load(STORED / "analysis.toml").arguments())
+    read = ppl.agree({"again": again, "stored": STORED / "torch-metropolis.nc"}).fits["stored"]
+    assert read.figures == stored
+    for name, figures in stored.items():
+        assert again.figures[name]["median"] == pytest.approx(figures["median"], abs=0.2 * figures["sd"])
+
+
+def test_study_chunks_are_resumed(tmp_path, monkeypatch):
+    shutil.copytree(STORED / "chunks", tmp_path / "chunks")
+    monkeypatch.setattr("ppl_models.studies.calibration.fit_batch", None)  # nothing may be run again
+    arguments = ppl.load(STORED / "analysis.toml").arguments()
+    assert ppl.calibrate(**arguments, engines=["torch-vi"], trials=20, out=tmp_path).sums["ranks"][0, 0].sum() == 20

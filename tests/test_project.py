@@ -1,0 +1,86 @@
+"""The manual's examples, the comparisons and the installed package, each run as a user would."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ppl_models as ppl
+from ppl_models.cli.options import FLAGS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(python|console|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch, untrusted_is_fine):
+    """A TOML block whose first line names a file is written to it; a page's Python blocks are one script."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ppl_models.comparing.Regression", int)  # so that NUTS reuses this process's compiled models
+    for language, text in examples(page):
+        if language == "toml":
+            Path(re.match(r"# (\S+\.toml)", text)[1]).write_text(text, encoding="utf-8")
+        for line in re.findall(r"^\$ ppl-models (.*)", text.replace("\\\n", ""), re.MULTILINE):
+            status, _, errors = command(*shlex.split(line, comments=True))
+            assert status == 0, errors
+    Path("page.py").write_text("\n".join(text for language, text in examples(page) if language == "python"), encoding="utf-8")
+    runpy.run_path("page.py")
+
+
+def test_the_manual_covers_every_name_and_flag():
+    api, flags = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("api.md", "command-line.md"))
+    assert [name for name in ppl.__all__ if not (getattr(ppl, name) and f"ppl_models.{name}\n" in api)] == []
+    assert [flag for flag in FLAGS if f"`--{flag.replace('_', '-')}" not in flags] == []
+
+
+def test_every_model_key_has_a_flag():
+    assert {*ppl.Logistic.model_fields, *ppl.Emax.model_fields} - set(FLAGS) == {"priors", "trials"}  # spelled otherwise
+
+
+def test_a_new_model_takes_under_60_lines():
+    assert 10 < sum(text.count("\n") for _, text in examples(ROOT / "docs" / "own-model.md")) < 60
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["go_no_go", "rare_disease", "separation", "dose_response", "encoder", "approximations"])
+def test_each_comparison_runs_at_a_small_size(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, "--small", "--out", str(tmp_path)])
+    runpy.run_module(f"comparisons.{name}", run_name="__main__")
+    assert re.search(r"\d\.\d\d", capsys.readouterr().out)
+    assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+
+
+@pytest.mark.slow
+def test_the_benchmark_runs_at_a_small_size(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["speed", "--small", "sampling", "vi", "batches", "calibration"])
+    runpy.run_module("comparisons.speed", run_name="__main__")
+    assert "peak GB" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_wheel_and_a_git_url_each_run_an_example_in_a_clean_environment(tmp_path):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    run(sys.executable, "-m", "venv", "clean")
+    programs = tmp_path / "clean" / "bin"
+    for source, job in ((next(tmp_path.glob("*.whl")), "compare"), (f"git+{ROOT.as_uri()}", "fit")):
+        run(programs / "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", source)
+        run(programs / "ppl-models", "example", "go_no_go")
+        output = run(programs / "ppl-models", job, "go_no_go.toml", "--out", job)
+        assert "Compound 42: no-go" in output
+        assert "failed" not in output
+        assert (tmp_path / job / "report.html").stat().st_size > 50_000
+        assert list(tmp_path.glob("clean/lib/*/site-packages/ppl_models/py.typed"))
+        assert not list(tmp_path.glob("clean/lib/*/site-packages/comparisons"))
+        run(programs / "pip", "uninstall", "--quiet", "--yes", "ppl-models")
