@@ -12,16 +12,24 @@ SETTINGS = {
     "defaults": ({}, "median within 0.5 of the truth", lambda t, _: (t["median"] - 5).abs() <= 0.5),
     "n = 8": ({"n": 8}, "interval 1.5 times as wide", lambda t, usual: t["width"] > 1.5 * usual),
     "prior sd 1.5, ed50 12": (
-        {"prior_sd": 1.5, "ed50": 12.0}, "median nearer the truth than the prior", lambda t, _: t["median"] > np.sqrt(5 * 12),
+        {"prior_sd": 1.5, "ed50": 12.0},
+        "median nearer the truth than the prior",
+        lambda t, _: t["median"] > np.sqrt(5 * 12),
     ),
     "prior sd 0.3, ed50 12": (
-        {"prior_sd": 0.3, "ed50": 12.0}, "median nearer the prior than the truth", lambda t, _: t["median"] < np.sqrt(5 * 12),
+        {"prior_sd": 0.3, "ed50": 12.0},
+        "median nearer the prior than the truth",
+        lambda t, _: t["median"] < np.sqrt(5 * 12),
     ),
     "prior sd 1.5": ({"prior_sd": 1.5}, "interval covers the truth", lambda t, _: t["covered"]),
     "prior sd 0.3": ({"prior_sd": 0.3}, "interval narrower", lambda t, usual: t["width"] < usual),
     "noise 0.3": ({"sigma": 0.3}, "wider, and covers the truth", lambda t, usual: (t["width"] > usual) & t["covered"]),
-    "hill 0.5": ({"hill": 0.5}, "hill covered, ed50 twice as wide", lambda t, usual: t["hill covered"] & (t["width"] > 2 * usual)),
-}  # fmt: skip
+    "hill 0.5": (
+        {"hill": 0.5},
+        "hill covered, ed50 twice as wide",
+        lambda t, usual: t["hill covered"] & (t["width"] > 2 * usual),
+    ),
+}
 
 
 def model_of(prior_sd: float, sigma: float) -> ppl.Emax:

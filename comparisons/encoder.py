@@ -28,7 +28,10 @@ def main() -> None:
         train(model, x, y, draws=128, weight_decay=1.0)
         found = summary(predict(model, new_x))
         covered = (found["lower"] <= truth.numpy()) & (truth.numpy() <= found["upper"])
-        rows[name] = {"mean error": (found["mean"] - truth.numpy()).abs().mean(), "truth in the interval": covered.mean()}
+        rows[name] = {
+            "mean error": (found["mean"] - truth.numpy()).abs().mean(),
+            "truth in the interval": covered.mean(),
+        }
         points = axes.scatter(*new_x.T, c=found["mean"], s=6, cmap="coolwarm", vmin=0, vmax=1)
         axes.set_title(name)
     figure.colorbar(points, label="mean P(success)")

@@ -17,7 +17,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```(python|console|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    return re.findall(
+        r"^```(python|console|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    )
 
 
 @pytest.mark.slow
@@ -32,7 +34,9 @@ def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch, untruste
         for line in re.findall(r"^\$ ppl-models (.*)", text.replace("\\\n", ""), re.MULTILINE):
             status, _, errors = command(*shlex.split(line, comments=True))
             assert status == 0, errors
-    Path("page.py").write_text("\n".join(text for language, text in examples(page) if language == "python"), encoding="utf-8")
+    Path("page.py").write_text(
+        "\n".join(text for language, text in examples(page) if language == "python"), encoding="utf-8"
+    )
     runpy.run_path("page.py")
 
 
@@ -43,7 +47,10 @@ def test_the_manual_covers_every_name_and_flag():
 
 
 def test_every_model_key_has_a_flag():
-    assert {*ppl.Logistic.model_fields, *ppl.Emax.model_fields} - set(FLAGS) == {"priors", "trials"}  # spelled otherwise
+    assert {*ppl.Logistic.model_fields, *ppl.Emax.model_fields} - set(FLAGS) == {
+        "priors",
+        "trials",
+    }  # spelled otherwise
 
 
 def test_a_new_model_takes_under_60_lines():
@@ -51,7 +58,9 @@ def test_a_new_model_takes_under_60_lines():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["go_no_go", "rare_disease", "separation", "dose_response", "encoder", "approximations"])
+@pytest.mark.parametrize(
+    "name", ["go_no_go", "rare_disease", "separation", "dose_response", "encoder", "approximations"]
+)
 def test_each_comparison_runs_at_a_small_size(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--small", "--out", str(tmp_path)])
     runpy.run_module(f"comparisons.{name}", run_name="__main__")

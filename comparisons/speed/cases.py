@@ -73,7 +73,7 @@ class Case:
 
     @cached_property
     def truth(self) -> pd.DataFrame:
-        """From numerical integration if that was given, and otherwise from a long run of NUTS. Positive ones in logs."""
+        """By numerical integration if that was given, or else a long run of NUTS. Positive parameters in logs."""
         if self.expected:
             rows = pd.DataFrame(self.expected["posterior"]).T.loc[self.names]
         else:

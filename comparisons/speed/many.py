@@ -30,7 +30,7 @@ def ours(case: Case, frames: list[pd.DataFrame], device: str) -> dict:
 
 
 def _length(pilot: np.ndarray) -> int:
-    """The draws that give the typical data set its ESS, from pilots (dataset, draw, parameter). Ours must give it to all."""
+    """The draws that give the typical data set its ESS, from pilots (dataset, draw, parameter)."""
     chains = np.moveaxis(pilot, -1, 1).reshape(len(pilot), pilot.shape[-1], 2, -1)
     return round(ESS * pilot.shape[1] / np.median(array_stats.ess(chains).min(1)))
 
@@ -41,7 +41,7 @@ def _stacked(case: Case, frames: list[pd.DataFrame]) -> dict[str, np.ndarray]:
 
 
 def numpyro_seconds(case: Case, frames: list[pd.DataFrame], device: str) -> float:
-    """One chain a data set: in turn on each core, or under `vmap` on a GPU. Its data are ready, and it skips diagnostics."""
+    """One chain a data set: in turn on each core, or under `vmap` on a GPU. It skips diagnostics."""
     jax = peers.jax_on_every_core()
     data, keys = _stacked(case, frames), jax.random.split(jax.random.PRNGKey(0), len(frames))
     ridge = not case.logistic

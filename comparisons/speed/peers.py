@@ -193,9 +193,19 @@ def cmdstan_sampler(case: Case, ridge: bool, chains: int = CHAINS, warm_up: int 
         sizes = {"n": len(data["y"]), "k": len(case.names) - 1}
         with tempfile.TemporaryDirectory() as folder:
             fit = model.sample(
-                data | sizes, chains=chains, parallel_chains=chains, iter_warmup=warm_up, iter_sampling=draws // chains,
-                adapt_delta=accept, metric="dense_e", seed=seed, inits=0.5, output_dir=folder, show_progress=False, refresh=10**6,
-            )  # fmt: skip
+                data | sizes,
+                chains=chains,
+                parallel_chains=chains,
+                iter_warmup=warm_up,
+                iter_sampling=draws // chains,
+                adapt_delta=accept,
+                metric="dense_e",
+                seed=seed,
+                inits=0.5,
+                output_dir=folder,
+                show_progress=False,
+                refresh=10**6,
+            )
             values = fit.stan_variable("value").reshape(chains, -1, len(case.names))
             # Its own clock, which leaves out starting the process and reading the draws back.
             clocks = [re.search(r"(\S+) seconds \(Total\)", file.read_text()) for file in Path(folder).glob("*.csv")]

@@ -37,7 +37,7 @@ def density(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np
 def label_logs(axis: Any, low: float, high: float) -> None:
     """Round ticks, in natural units, for an axis on which logs are plotted."""
     spaced = np.exp(np.linspace(low, high, 9)[1::2].clip(-700, 700))
-    digits = 1 if high - low > 2.5 else 2 + max(0, math.ceil(-math.log10(high - low + 1e-12) - 0.4))
+    digits = 1 if high - low > 4 else 2 + max(0, math.ceil(-math.log10(high - low + 1e-12) - 0.4))
     ticks = sorted({float(f"{tick:.{digits}g}") for tick in spaced})
     axis.set_ticks(np.log(ticks), [f"{tick:g}" for tick in ticks])
 

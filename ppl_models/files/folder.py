@@ -64,7 +64,7 @@ class Folder:
 
     @contextmanager
     def writing(self, replace_run: bool = True) -> Iterator[Path]:
-        """Yields a draft folder, whose files move in once all are written. They replace the last run's, or join them."""
+        """Yields a draft folder, whose files move in once all are written, to replace the last run's or join them."""
         self.check([])
         with tempfile.TemporaryDirectory(dir=self.path, prefix=".draft-") as name:
             draft = Path(name)

@@ -50,7 +50,9 @@ def full(comparison: Comparison) -> Page:
     if fit:
         sections += [
             Section("What the analysis says", _findings(fit)),
-            Section("The engines side by side", _engines(comparison, fit)),
+            Section(
+                "The engines side by side" if len(comparison.fits) > 1 else "The posterior", _engines(comparison, fit)
+            ),
             Section("Was the computation right?", _computation(comparison)),
             Section("Do the data support the model?", _support(fit)),
             Section("Does the answer rest on the prior?", _priors(fit)),
@@ -146,10 +148,8 @@ def _priors(fit: Fit) -> list[Block | None]:
 
 
 def _provenance(comparison: Comparison, fit: Fit) -> Table:
-    tolerances = comparison.tolerances
-    facts = {
-        "tolerances": f"mean {tolerances.mean:g} sd; sd a factor of {tolerances.sd:g}; interval ends {tolerances.interval:g} sd"
-    }
+    allowed = "mean {mean:g} sd; sd a factor of {sd:g}; interval ends {interval:g} sd"
+    facts = {"tolerances": allowed.format(**dict(comparison.tolerances))}
     if fit.origin:
         facts["seed"] = str(fit.origin.seed)
     if fit.review.problem:

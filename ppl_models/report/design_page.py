@@ -85,7 +85,11 @@ def _headline(study: DesignStudy, engine: str) -> Answer:
     differs = rows[rows["measure"] == "differs"]
     worst = differs.loc[differs["value"].idxmax()]
     where = f"That is its worst scenario: {_label(study, worst['scenario'])}. " if len(study.scenarios) > 1 else ""
-    return Answer(engine, f"another decision in {percent(worst['value'])} of trials", "plain", where + untrusted)
+    clear = rows.loc[rows["measure"] == "clearly differs"].set_index(["scenario", "of"])["value"]
+    beyond = f"In {percent(clear[worst['scenario'], worst['of']])} it is beyond Monte Carlo error. "
+    return Answer(
+        engine, f"another decision in {percent(worst['value'])} of trials", "plain", where + beyond + untrusted
+    )
 
 
 def _wide(study: DesignStudy, rows: pd.DataFrame, caption: str) -> Table:

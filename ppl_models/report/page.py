@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 TONES: dict[str, Tone] = {
-    **dict.fromkeys(("go", "agrees", "calibrated"), "good"),
+    **dict.fromkeys(("go", "agrees", "calibrated", "passed"), "good"),
     **dict.fromkeys(("no-go", "differs", "failed", "not calibrated"), "bad"),
     **dict.fromkeys(("consider", "undecided", "inconclusive"), "doubt"),
 }

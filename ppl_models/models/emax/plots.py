@@ -130,7 +130,7 @@ def shrinkage(problem: EmaxProblem, figure: Any, values: Tensor) -> str:
     for axes, name, own in zip(grid, varied, alone.T, strict=True):
         lower, median, upper = np.quantile(by_group(blocks, name)[0, rows].numpy(), [0.025, 0.5, 0.975], axis=1)
         axes.axvline(float(shared_mean(blocks, name).median()), color=GREY, linestyle="--", linewidth=0.8)
-        axes.errorbar(median, rows, [median - lower, upper - median], fmt="o", color=BLUE, markersize=4)
+        axes.errorbar(median, rows, xerr=[median - lower, upper - median], fmt="o", color=BLUE, markersize=4)
         reach = 2 * (upper.max() - lower.min())
         near = np.abs(own[rows] - median) < reach
         axes.plot(own[rows][near], rows[near], "x", color=ORANGE)

@@ -1,0 +1,9 @@
+project = "ppl-models"
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
+html_theme = "furo"
+html_title = project
+html_show_copyright = False
+myst_heading_anchors = 2
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+default_role = "literal"
