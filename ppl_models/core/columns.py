@@ -1,5 +1,6 @@
 """A model's columns, taken from a table and checked."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ SUCCESS = {"no": "yes", "false": "true", "n": "y", "f": "t", "failure": "success
 
 def fold(text: object) -> str:
     """A name or label without the differences of case and spacing that people do not mean."""
-    return " ".join(str(text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(text)).split()).casefold()
 
 
 def find(name: object, known: Iterable[Any], what: str) -> Any:
