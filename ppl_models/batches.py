@@ -25,7 +25,9 @@ from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
 from ppl_models.engines import Engine, engine_named
 from ppl_models.fitting import choose_seed
-from ppl_models.models.regression import Arrays, Regression, RegressionModel
+from ppl_models.models.arrays import Arrays
+from ppl_models.models.regression import Regression
+from ppl_models.models.settings import RegressionModel
 
 DRAWS_PER_ESS = 2.5
 ATTEMPTS, GROWTH = 5, 2

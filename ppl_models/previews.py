@@ -4,7 +4,8 @@ from typing import Any
 
 from ppl_models.core.errors import InputError
 from ppl_models.models.logistic.spec import Logistic
-from ppl_models.models.regression import Baseline, RegressionModel
+from ppl_models.models.regression import Baseline
+from ppl_models.models.settings import RegressionModel
 
 
 def baseline(model: RegressionModel, data: Any, candidates: Any = None) -> Baseline:

@@ -12,7 +12,7 @@ from ppl_models.checks.diagnostics import on_scale, quietly
 from ppl_models.core.problem import Note, Scale
 from ppl_models.core.text import in_words, number
 from ppl_models.decision import Call
-from ppl_models.models.observations import Observations, spread_out
+from ppl_models.models.observations import spread_out
 from ppl_models.models.regression import Regression
 
 LARGE_MOVE = 1.5
@@ -66,15 +66,13 @@ def power_scaling(problem: Regression, values: Tensor) -> pd.DataFrame:
     values = spread_out(values, POWER_DRAWS)
     priors: Mapping[str, Any] = problem.explicit_priors()
     drawn = {name: row for name, row in zip(problem.parameters, values[0].numpy(), strict=True) if name in priors}
-    block = max(1, 4_000_000 // problem.rows["weight"].shape[1])
-    log_likelihood = [Observations.at(problem, some).log_likelihood().sum(1) for some in values.split(block, -1)]
     log_prior = np.sum([priors[name].distribution().logpdf(row) for name, row in drawn.items()], axis=0)
     matrix = np.array(list(drawn.values())).T
     tree = from_dict(
         {
             "posterior": {"theta": ((matrix - matrix.mean(0)) / matrix.std(0))[None]},
             "log_prior": {"all": log_prior[None]},
-            "log_likelihood": {"all": np.concatenate(log_likelihood, -1)},
+            "log_likelihood": {"all": problem.log_likelihood(values).numpy()},
         }
     )
     table = {group: quietly(psense, tree, group=group)["theta"].values for group in ("prior", "likelihood")}

@@ -21,7 +21,8 @@ from ppl_models.engines import engines_named
 from ppl_models.files.tables import Reading, read_table
 from ppl_models.models.emax.spec import Emax
 from ppl_models.models.logistic.spec import Logistic
-from ppl_models.models.regression import Regression, RegressionModel
+from ppl_models.models.regression import Regression
+from ppl_models.models.settings import RegressionModel
 
 FORMAT = 1
 ANALYSIS_FILE, DATA_FILE = "analysis.toml", "analysis-data.parquet"

@@ -9,7 +9,8 @@ import torch
 from scipy.special import expit, log_expit
 from torch import Tensor
 
-from ppl_models.models.regression import Arrays, Regression, log_ways
+from ppl_models.models.arrays import Arrays, log_ways
+from ppl_models.models.regression import Regression
 
 
 @dataclass(frozen=True)

@@ -9,98 +9,25 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import PlainSerializer, PlainValidator
 
 from ppl_models.backends.pymc_inputs import Inputs
 from ppl_models.core.blocks import Block
-from ppl_models.core.columns import Columns, find, fold, label
+from ppl_models.core.columns import Columns, find, fold
 from ppl_models.core.errors import InputError
-from ppl_models.core.priors import Latent, Prior, Range, Stated, parse_prior
+from ppl_models.core.priors import Latent, Prior, Range
 from ppl_models.core.problem import Note, Problem, Scale
-from ppl_models.core.settings import Names, Settings
 from ppl_models.core.terms import Predictor, terms_of
+from ppl_models.models.arrays import Arrays, moments
+from ppl_models.models.settings import parse_priors
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from ppl_models.backends.torch_priors import Blocks, TorchPriors
-
-Arrays = dict[str, np.ndarray]
-
-
-def _parse_priors(given: Any) -> dict[str, Stated]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"`priors` must map each parameter's name to its prior, not be {given!r}.")
-    priors = {}
-    for name, prior in given.items():
-        try:
-            priors[str(name)] = parse_prior(prior)
-        except InputError as error:
-            raise InputError(f"The prior of {name!r}: {error}") from None
-    return priors
-
-
-def _write_priors(priors: dict[str, Stated]) -> dict[str, Any]:
-    return {name: prior if isinstance(prior, float) else str(prior) for name, prior in priors.items()}
-
-
-Label = Annotated[str, PlainValidator(label)]
-
-
-class RegressionModel(Settings):
-    """The settings that both built-in models have."""
-
-    kind: ClassVar[str]
-    trials: str | None = None
-    success: Label | None = None
-    categorical: Names = ()
-    reference: dict[str, Label] = {}  # noqa: RUF012
-    drop_incomplete: bool = False
-    priors: Annotated[dict[str, Any], PlainValidator(_parse_priors), PlainSerializer(_write_priors)] = {}  # noqa: RUF012
-
-    @property
-    @abstractmethod
-    def formula(self) -> str:
-        """The model in one line."""
-
-    @property
-    @abstractmethod
-    def column_names(self) -> list[str]:
-        """The columns that the model names."""
-
-    @abstractmethod
-    def default_descriptions(self) -> dict[str, str]:
-        """Each default prior in words."""
-
-    @abstractmethod
-    def bind(self, data: Any, candidates: Any = None, wanted: Sequence[str] = ()) -> Regression:
-        """Check the data and join them to the model."""
-
-    def read_columns(
-        self, frame: pd.DataFrame, numeric: list[str], predictors: Sequence[str], **others: list[str]
-    ) -> Columns:
-        stated = {find(name, predictors, "category") for name in (*self.categorical, *self.reference)}
-        categorical = [name for name in predictors if name in stated] + others.get("categorical", [])
-        either = others.get("either", []) + [name for name in predictors if name not in stated]
-        return Columns(frame, numeric, categorical, either, self.drop_incomplete)
-
-    def __str__(self) -> str:
-        priors = {name: f"{words} (default)" for name, words in self.default_descriptions().items()}
-        for name, prior in self.priors.items():
-            priors[name] = f"fixed at {prior:.4g}" if isinstance(prior, float) else str(prior)
-        width = max(map(len, priors))
-        lines = [f"  {name:<{width}}  {prior}" for name, prior in priors.items()]
-        return "\n".join([f"{type(self).__name__}: {self.formula}", *lines])
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(str(self))}</pre>"
 
 
 @dataclass(frozen=True)
@@ -157,6 +84,10 @@ class Regression(Problem):
         """The arrays that the three declarations read."""
 
     @abstractmethod
+    def torch_likelihood(self, device: str = "cpu") -> Callable[[Blocks], Tensor]:
+        """The log likelihood of the torch declaration, as (dataset, draw)."""
+
+    @abstractmethod
     def baseline(self) -> Baseline | None:
         """The classical fit of a single data set."""
 
@@ -210,7 +141,7 @@ class Regression(Problem):
         names = [name for block in self.layout().values() for name in block]
         whole = {fold(predictor.column): predictor.terms for predictor in self.predictors if predictor.levels}
         # A prior on a category holds for each of its levels that has none of its own.
-        for key, prior in sorted(_parse_priors(given).items(), key=lambda item: fold(item[0]) not in whole):
+        for key, prior in sorted(parse_priors(given).items(), key=lambda item: fold(item[0]) not in whole):
             for name in whole.get(fold(key)) or [find(key, names, "parameter in the priors:")]:
                 positive = name in self.positive
                 try:
@@ -300,6 +231,10 @@ class Regression(Problem):
     def quantities(self, values: Tensor) -> dict[str, Tensor]:
         return super().quantities(values) | self.derive(self.as_blocks(values))
 
+    def log_likelihood(self, values: Tensor) -> Tensor:
+        likelihood, priors = self.torch_likelihood(), self.torch_priors()
+        return self.target().in_blocks(lambda some: likelihood(priors.blocks(some)), values)
+
     def single_data(self) -> Arrays:
         """`data` without the leading dimension."""
         return {name: array[0] for name, array in self.data.items()}
@@ -370,26 +305,3 @@ class Regression(Problem):
             cells = values.astype("<f8").tobytes() if values.dtype != object else "\0".join(values).encode()
             digest.update(name.encode() + b"\0" + cells)
         return digest.hexdigest()
-
-
-def moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and sd over the rows of each data set, with a row counted `weights` times."""
-    total = weights.sum(1)
-    offsets = values - values[:, :1]  # so that a constant has an sd of exactly zero
-    mean = (weights * offsets).sum(1) / total
-    squares = (weights * (offsets - mean[:, None]) ** 2).sum(1)
-    return mean + values[:, 0], np.sqrt(squares / np.maximum(total - 1, 1))
-
-
-def each(values: np.ndarray) -> Any:
-    """One value for each data set, or a plain number if there is only one."""
-    return float(values[0]) if len(values) == 1 else values
-
-
-def log_ways(events: np.ndarray, trials: np.ndarray) -> np.ndarray:
-    """The log of the binomial coefficient."""
-    from scipy.special import gammaln
-
-    if trials.max() <= 1:
-        return np.zeros_like(events)
-    return gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1)

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.batches import Batch, fit_batch
 from ppl_models.checks import screen, uniformity
 from ppl_models.engines import ENGINES
-from ppl_models.models.observations import Observations, simulate_trials
-from ppl_models.models.regression import Arrays, Regression
+from ppl_models.models.arrays import Arrays
+from ppl_models.models.observations import simulate_trials
 from ppl_models.report import calibration_page
 from ppl_models.report.page import Page
 from ppl_models.studies import chunks
@@ -58,24 +57,19 @@ def calibrate(
     )
 
 
-def _log_likelihood(problem: Regression, values: Tensor) -> Tensor:
-    blocks = values.split(max(1, 500_000 // problem.rows["weight"].size), -1)
-    return torch.cat([torch.as_tensor(Observations.at(problem, some).log_likelihood().sum(1)) for some in blocks], -1)
-
-
 @one_thread()
 def _run_chunk(plan: Plan, seed: int, chunk: chunks.Chunk) -> Arrays:
     random, names = np.random.default_rng([seed, chunk.first]), plan.quantities(plan.problem)
     parameters = torch.as_tensor(plan.problem.sample_prior(chunk.trials, random).T[..., None])
     trials = simulate_trials(plan.problem.repeated(chunk.trials), parameters, random)
     quantities = trials.quantities(parameters)
-    truth = torch.stack([*(quantities[name] for name in names), _log_likelihood(trials, parameters)], 1)
+    truth = torch.stack([*(quantities[name] for name in names), trials.log_likelihood(parameters)], 1)
     tie_breaks = random.random(truth.shape[:2])
 
     def keep(batch: Batch) -> Arrays:
         draws, true = batch.draws[:, batch.asked].flatten(2), truth[batch.datasets]
         spaced = torch.linspace(0, draws.shape[-1] - 1, uniformity.RANKS - 1).long()  # and so nearly independent
-        likelihoods = _log_likelihood(batch.problem, batch.raw.values.flatten(2)[..., spaced])
+        likelihoods = batch.problem.log_likelihood(batch.raw.values.flatten(2)[..., spaced])
         thinned = torch.cat([draws[..., spaced], likelihoods[:, None]], 1)
         ties = (thinned == true).sum(-1).numpy()
         ranks = (thinned < true).sum(-1).numpy() + (tie_breaks[batch.datasets] * (ties + 1)).astype(int)

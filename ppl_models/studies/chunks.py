@@ -19,7 +19,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from ppl_models.backends.threads import own_threads
 from ppl_models.core.errors import InputError
 from ppl_models.fitting import choose_seed
-from ppl_models.models.regression import Arrays
+from ppl_models.models.arrays import Arrays
 
 FORMAT = 1
 CONNECT_SECONDS = 15

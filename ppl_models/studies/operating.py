@@ -20,8 +20,9 @@ from ppl_models.core.errors import InputError
 from ppl_models.core.priors import parse_prior
 from ppl_models.decision import CASES
 from ppl_models.engines import ENGINES, YARDSTICKS
+from ppl_models.models.arrays import Arrays
 from ppl_models.models.observations import simulate_trials
-from ppl_models.models.regression import Arrays, Regression
+from ppl_models.models.regression import Regression
 from ppl_models.report import design_page
 from ppl_models.report.page import Page
 from ppl_models.studies import chunks

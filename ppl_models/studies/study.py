@@ -19,7 +19,8 @@ from ppl_models.files.analysis import Analysis
 from ppl_models.files.folder import Folder
 from ppl_models.files.results import REPORT, RESULTS, write_json
 from ppl_models.fitting import prepare
-from ppl_models.models.regression import Regression, RegressionModel
+from ppl_models.models.regression import Regression
+from ppl_models.models.settings import RegressionModel
 from ppl_models.report import html, terminal
 from ppl_models.report.page import Page
 from ppl_models.studies.settings import DEFAULT_ENGINES, Calibration

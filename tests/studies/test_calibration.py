@@ -7,7 +7,7 @@ import pytest
 import ppl_models as ppl
 from ppl_models.backends.torch_priors import TorchPriors
 from ppl_models.checks import uniformity
-from ppl_models.models.logistic.spec import LogisticProblem
+from ppl_models.models.logistic.problem import LogisticProblem
 
 ENGINES = ["torch-metropolis", "torch-vi:mean-field"]
 
@@ -51,7 +51,9 @@ def test_a_dropped_jacobian_fails(example, monkeypatch):
 def test_an_engine_that_returns_the_prior_fails_on_the_likelihood(example, monkeypatch):
     right = LogisticProblem.target
     monkeypatch.setattr(
-        LogisticProblem, "target", lambda self, device: replace(right(self), density=self.torch_priors().log_density)
+        LogisticProblem,
+        "target",
+        lambda self, device="cpu": replace(right(self), density=self.torch_priors().log_density),
     )
     table = ppl.calibrate(**example("go_no_go"), engines=ENGINES[:1], trials=100).table
     assert list(table.loc[~table["passed"], "quantity"]) == ["log-likelihood"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_models.core.errors import InputError
 from ppl_models.core.priors import HalfNormal, LogNormal, Normal, Prior
-from ppl_models.models.regression import each, moments
+from ppl_models.models.arrays import each, moments
 
 if TYPE_CHECKING:
     from ppl_models.models.emax.problem import EmaxProblem

@@ -15,13 +15,14 @@ from ppl_models.core.errors import InputError
 from ppl_models.core.priors import Normal, Prior, StudentT
 from ppl_models.core.problem import Note, Scale
 from ppl_models.core.terms import design_matrix, read_predictors
+from ppl_models.models.arrays import Arrays
 from ppl_models.models.emax import groups
 from ppl_models.models.emax.defaults import default_priors
 from ppl_models.models.emax.quantities import DoseQuantities, effect_name
 from ppl_models.models.emax.ridge import ridge_data
 from ppl_models.models.emax.rows import read_doses, read_outcome, read_table, reduce_to_arms
 from ppl_models.models.emax.spec import Emax
-from ppl_models.models.regression import Arrays, Baseline, Regression
+from ppl_models.models.regression import Baseline, Regression
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -144,16 +145,23 @@ class EmaxProblem(Regression):
         covariates = {each.column: self.table[each.column] for each in self.predictors if not each.levels}
         return {self.model.dose: self.rows["dose"][0], **cells, **covariates}
 
-    def target(self, device: str = "cpu") -> Target:
-        from ppl_models.models.emax.torch_model import along_ridge, log_density
+    def torch_likelihood(self, device: str = "cpu") -> Callable[[Blocks], Tensor]:
+        from ppl_models.models.emax.torch_model import log_likelihood
 
-        priors, model = self.torch_priors(device), log_density(self.data, device)
+        return log_likelihood(self.data, device)
+
+    def target(self, device: str = "cpu") -> Target:
+        from ppl_models.models.emax.torch_model import along_ridge, centred_log_density
+
+        priors, likelihood = self.torch_priors(device), self.torch_likelihood(device)
+
+        def model(blocks: Blocks) -> Tensor:
+            return sum((centred_log_density(blocks, name) for name in self.centred), likelihood(blocks))
+
         target = priors.target(model, self.size)
-        return (
-            replace(target, rounder=along_ridge(target, self.data, priors, model))
-            if "ridge_weights" in self.data
-            else target
-        )
+        if "ridge_weights" not in self.data:
+            return target
+        return replace(target, rounder=along_ridge(target, self.data, priors, model))
 
     def pyro_model(self) -> Callable[[], Any]:
         from ppl_models.models.emax.pyro_model import model

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl_models.core.priors import Prior
-from ppl_models.models.regression import Arrays
+from ppl_models.models.arrays import Arrays
 
 
 def working_response(data: Arrays) -> tuple[np.ndarray, np.ndarray]:

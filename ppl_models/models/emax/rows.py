@@ -5,8 +5,8 @@ import pandas as pd
 
 from ppl_models.core.columns import Columns
 from ppl_models.core.errors import InputError
+from ppl_models.models.arrays import Arrays, log_ways
 from ppl_models.models.emax.spec import Emax
-from ppl_models.models.regression import Arrays, log_ways
 
 
 def read_table(model: Emax, frame: pd.DataFrame) -> Columns:

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from ppl_models.core.columns import as_frame
 from ppl_models.core.errors import InputError, unknown
 from ppl_models.core.settings import Names
-from ppl_models.models.regression import RegressionModel
+from ppl_models.models.settings import RegressionModel
 
 if TYPE_CHECKING:
     from ppl_models.models.emax.problem import EmaxProblem

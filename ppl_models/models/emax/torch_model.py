@@ -10,9 +10,9 @@ from torch.nn.functional import logsigmoid
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks, TorchPriors
+from ppl_models.models.arrays import Arrays
 from ppl_models.models.emax.ridge import Line
 from ppl_models.models.emax.spec import CAN_VARY
-from ppl_models.models.regression import Arrays
 
 
 def fraction_of_emax(dose: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
@@ -50,23 +50,19 @@ def mean_response(dose: Tensor, x: Tensor | None = None, group: Tensor | None = 
     return mean
 
 
-def log_density(arrays: Arrays, device: str) -> Callable[[Blocks], Tensor]:
-    """The likelihood, with the density of any centred group values."""
+def log_likelihood(arrays: Arrays, device: str) -> Callable[[Blocks], Tensor]:
     data = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
     group = data["group"][..., None] if "group" in data else None
     mean = mean_response(data["dose"][..., None], data.get("x"), group)
     likelihood = _binomial(data) if "events" in data else _normal(data)
+    return lambda blocks: likelihood(blocks, mean(blocks))
 
-    def model(blocks: Blocks) -> Tensor:
-        total = likelihood(blocks, mean(blocks))
-        for name in CAN_VARY:
-            if f"{name}_centred" in blocks:
-                sd = blocks[f"{name}_sd"]
-                z = (blocks[f"{name}_centred"] - shared_mean(blocks, name)) / sd
-                total = total - (z * z / 2 + sd.log() + LOG_ROOT_2PI).sum(1)
-        return total
 
-    return model
+def centred_log_density(blocks: Blocks, name: str) -> Tensor:
+    """The groups' values of a centred parameter are normal around the shared mean."""
+    sd = blocks[f"{name}_sd"]
+    z = (blocks[f"{name}_centred"] - shared_mean(blocks, name)) / sd
+    return -(z * z / 2 + sd.log() + LOG_ROOT_2PI).sum(1)
 
 
 def _binomial(data: dict[str, Tensor]) -> Callable[[Blocks, Tensor], Tensor]:

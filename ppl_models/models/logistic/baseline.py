@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit, xlogy
 from ppl_models.models.regression import Baseline
 
 if TYPE_CHECKING:
-    from ppl_models.models.logistic.spec import LogisticProblem
+    from ppl_models.models.logistic.problem import LogisticProblem
 
 SAMPLE_ROWS = 1_000
 

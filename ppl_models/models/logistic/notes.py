@@ -11,7 +11,7 @@ from ppl_models.core.problem import Note
 from ppl_models.core.text import in_words, number
 
 if TYPE_CHECKING:
-    from ppl_models.models.logistic.spec import LogisticProblem
+    from ppl_models.models.logistic.problem import LogisticProblem
 
 FAR = 1.25  # times the distance of the archive's most unusual row
 BEYOND_RANGE = 0.25  # of the range of a predictor

@@ -12,7 +12,7 @@ from ppl_models.core.charts import BLUE, GREY, INK, ORANGE, RED, band, panels, s
 from ppl_models.models.observations import Observations, bins, spread_out
 
 if TYPE_CHECKING:
-    from ppl_models.models.logistic.spec import LogisticProblem
+    from ppl_models.models.logistic.problem import LogisticProblem
 
 DRAWS, MOST_FEATURES, MOST_NAMED = 1_000, 12, 4
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ppl_models.backends.binomial import binomial_log_likelihood
 from ppl_models.backends.torch_priors import Blocks
-from ppl_models.models.regression import Arrays
+from ppl_models.models.arrays import Arrays
 
 TILE = 256  # rows at a time, so that their logits stay in the processor's cache
 
