@@ -20,7 +20,7 @@ from torch import Tensor
 from ppl_models.backends.threads import own_threads
 from ppl_models.checks import screen
 from ppl_models.checks.diagnostics import INTERVAL, MAX_R_HAT, MIN_ESS, STATISTICS
-from ppl_models.core.columns import find
+from ppl_models.core.columns import find, fold
 from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
 from ppl_models.engines import Engine, engine_named
@@ -154,9 +154,16 @@ def _chunks(
 ) -> list[tuple[np.ndarray, Regression, list[str]]]:
     """Data sets that have the same quantities and are of like size, stacked."""
     alike: dict[Any, list[tuple[int, Regression]]] = {}
+    references: dict[str, str] = {}
     for position, frame in enumerate(frames):
         with _naming(position):
             problem = model.bind(frame, candidates, wanted)
+            for each in problem.predictors:
+                if each.levels and fold(references.setdefault(each.column, each.levels[0])) != fold(each.levels[0]):
+                    raise InputError(
+                        f"the reference level of {each.column!r} would be {each.levels[0]!r}, but elsewhere it is "
+                        f"{references[each.column]!r}. State a `reference` that every table has."
+                    )
         rows = problem.rows["weight"].shape[1]
         alike.setdefault((problem.batch_key(), rows.bit_length()), []).append((position, problem))
     chunks = []
@@ -206,7 +213,8 @@ def fit_many(
     """
     chosen, seed, device = engine_named(engine), choose_seed(seed), str(device)
     ess = whole_number("ess", ess, 1, 10**6)
-    if not isinstance(model, RegressionModel) or isinstance(frames, pd.DataFrame | dict | str):
+    several = isinstance(frames, Iterable) and not isinstance(frames, pd.DataFrame | dict | str)
+    if not (several and isinstance(model, RegressionModel)):
         raise InputError("fit_many takes a Logistic or an Emax model and a list of tables.")
     _check_device(device, chosen)
     chunks = _chunks(

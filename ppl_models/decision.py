@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Literal, Self
@@ -44,8 +44,8 @@ class Event:
     @classmethod
     def parse(cls, text: str) -> "Event":
         match = re.fullmatch(rf"\s*(.+?){COMPARISON}", _plain(text))
-        if not match:
-            raise InputError(f"{text!r} is not an event such as 'ed50 < 10'.")
+        if not match or re.match(rf"{NUMBER}\s*[<>]", match[1]):
+            raise InputError(f"{text!r} is not an event such as 'ed50 < 10', with one bound.")
         return cls(match[1], match[2], parse_number(match[3]))
 
     def happens(self, values: Any) -> Any:
@@ -175,23 +175,33 @@ class Decision(Settings):
             )
         if self.better and not problem.benefit:
             raise InputError("`better` belongs to a dose-response model. Leave it out.")
-        return [*names, problem.benefit] if self.better and problem.benefit else names
+        if self.better and problem.target_direction not in (None, self.better):
+            raise InputError(
+                f"`target_effect` asks for a {problem.target_direction} response, but {self.better} is better. "
+                "An effect is the response less placebo's, so a fall is negative."
+            )
+        return list(dict.fromkeys([*names, *self._benefits(problem, names)]))
+
+    def _benefits(self, problem: Problem, names: Iterable[str]) -> list[str]:
+        """The quantities whose sign must show that the compound helps: each potency has its own."""
+        own = [problem.potencies[name] for name in names if name in problem.potencies]
+        return own or [problem.benefit] if self.better and problem.benefit else []
 
     def cases(self, problem: Problem, draws: Quantities, error: Error) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each subject, its position in `CASES` and the go rule's first statistic."""
-        helps = harms = np.array(FAILS)
-        if self.better and problem.benefit:
-            gain = draws[problem.benefit] * (1 if self.better == "higher" else -1)
-            sure = Condition("P", Event("gain", ">=", SURE_OF_DIRECTION), Event("gain", ">", 0))
-            helps, harms = sure.measure(gain, error)[1], sure.measure(-gain, error)[1]
-
+        sure = Condition("P", Event("gain", ">=", SURE_OF_DIRECTION), Event("gain", ">", 0))
         cases, go_rule = {}, parse_rule(self.go)
         for subject, names in self.subjects(problem).items():
             measured = [each.measure(draws[names[each.quantity]], error) for each in self.conditions()]
             signs = [sign for _, sign in measured]
             go = np.min(signs[: len(go_rule)], axis=0)
             stop = np.min(signs[len(go_rule) :], axis=0) if self.stop else -go
-            benefit = helps if set(names.values()) & set(problem.potencies) else HOLDS
+            benefit, harms = np.array(HOLDS), np.array(FAILS)
+            for name in self._benefits(problem, names.values()):
+                gain = draws[name] * (1 if self.better == "higher" else -1)
+                harms = np.maximum(harms, sure.measure(-gain, error)[1])
+                if set(names.values()) & set(problem.potencies):
+                    benefit = np.minimum(benefit, sure.measure(gain, error)[1])
             only_go, not_harm = (go == HOLDS) & (stop == FAILS), harms == FAILS
             when = {
                 "harm": harms == HOLDS,
@@ -227,6 +237,8 @@ def probability_from_interval(event: str, median: float, lower: float, upper: fl
 
     It takes the posterior to be lognormal, or normal if not `positive`, and refuses figures that are not.
     """
+    if positive and lower <= 0:
+        raise InputError(f"A lognormal posterior cannot reach {lower:g}. For a normal one, give `positive=False`.")
     asked, centre_and_spread = (Event.parse(event), Range(lower, upper, median).prior(positive).centre_and_spread)
     with np.errstate(divide="ignore"):
         below = NormalDist(*centre_and_spread).cdf(np.log(max(asked.bound, 0)) if positive else asked.bound)

@@ -6,7 +6,7 @@ import math
 import secrets
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import TYPE_CHECKING, Any
 
 from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
@@ -31,7 +31,7 @@ def prepare(model: Model, data: Any, candidates: Any, decision: Any) -> tuple[Pr
     """Refuse all that is wrong with the input before any engine runs."""
     if not hasattr(model, "bind"):
         raise InputError(f"The model must be a Logistic, an Emax or a Custom, not {type(model).__name__}.")
-    rule = as_decision(decision, has_candidates=candidates is not None and len(candidates) > 0)
+    rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
     wanted = [condition.quantity for condition in rule.conditions()] if rule else []
     problem = model.bind(data, candidates, wanted).validate()
     if rule:
@@ -57,13 +57,14 @@ class Run:
         **options: Any,
     ) -> None:
         self.engine, self.problem, self.rule, self.seed = ENGINES[engine], problem, rule, seed
-        self.options = options | ({"draws": draws} if draws else {})
+        self.options = options
         self.progress = progress or (lambda message: None)
         self.budget = min(MOST_DRAWS, max(MOST_VALUES // len(problem.scales), 2 * ENOUGH_ESS))
         self.seconds = 0.0
         self.source = self._timed("starting", lambda: self.engine.start(problem, seed, **options))
         first = FIRST_DRAWS.get(self.engine.backend, 0) // (4 if problem.size > LARGE_DATA else 1)
-        self.fit = self._draw(draws or (first if self.engine.sampler else ENOUGH_ESS))
+        self.first_draws = draws or (first if self.engine.sampler else ENOUGH_ESS)
+        self.fit = self._draw(self.first_draws)
 
     def _timed(self, doing: str, work: Callable[[], Any]) -> Any:
         from ppl_models.backends.threads import own_threads
@@ -133,6 +134,8 @@ def first_trusted(
         run = Run(name, problem, rule, seed, progress, draws, **(options if name == names[0] else {}))
         if check and not draws:
             run.settle()
+        else:  # so that a saved analysis stops here too
+            run.options["draws"] = run.first_draws
         if not check or run.fit.trusted:
             break
     return run.fit

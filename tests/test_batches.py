@@ -54,3 +54,9 @@ def test_a_bad_table_is_named(bad):
     frames = [ppl.simulate_emax(seed=seed) for seed in range(3)]
     with pytest.raises(ppl.InputError, match="Data set 2: "):
         ppl.fit_many(EMAX, [*frames[:2], frames[2].assign(**bad)])
+
+
+def test_one_name_never_stands_for_two_contrasts():
+    frame = ppl.simulate_logistic(60, seed=1).assign(site=["a", "b", "c"] * 20)
+    with pytest.raises(ppl.InputError, match=r"Data set 1: the reference level of 'site'"):
+        ppl.fit_many(LOGISTIC, [frame, frame[frame.site != "a"]])

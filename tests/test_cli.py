@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import arviz
+import pandas as pd
 import pytest
 
 import ppl_models as ppl
@@ -98,6 +99,8 @@ def test_candidates_by_flag_and_the_priors_page(command, analysis, tmp_path):
         (("go =", "goo ="), [], "Did you mean 'go'"),
         (("data =", "format = 2\ndata ="), [], "Upgrade"),
         (("data =", "data = ="), [], "not valid TOML"),
+        (("data =", "engines = 5\ndata ="), [], "must list"),
+        (("data =", "options = {seed = 1}\ndata ="), [], "key of its own"),
         (("archive_250", "archive"), [], "No such file"),
         (("efficacy = 1.8", 'efficacy = "high"'), [], "'Compound 42'.*'high'"),
         (("", ""), ["--engines", "nuts"], "engine 'nuts'"),
@@ -158,3 +161,32 @@ for arguments in (["--help"], ["compare", {str(analysis)!r}, "--out", {str(tmp_p
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.splitlines()[-2:] == ["loaded 0 []", "loaded 2 ['pandas']"]
+
+
+def test_data_and_candidates_can_share_a_workbook(command, tmp_path):
+    archive = ppl.simulate_logistic(seed=1)
+    with pd.ExcelWriter(book := tmp_path / "book.xlsx") as writer:
+        archive.to_excel(writer, sheet_name="Archive", index=False)
+        archive.iloc[:1, :3].assign(name="X").to_excel(writer, sheet_name="New", index=False)
+    flags = [
+        "fit",
+        book,
+        "--model",
+        "logistic",
+        "--outcome",
+        "success",
+        "--candidates",
+        book,
+        "--out",
+        tmp_path / "out",
+    ]
+    assert "--candidates-sheet" in command(*flags)[2]
+    assert command(*flags, "--candidates-sheet", "New")[0] == 0
+
+
+def test_a_saved_frame_keeps_its_incomplete_rows_and_its_order_of_levels(tmp_path):
+    frame = ppl.simulate_logistic(60, seed=1).assign(site=pd.Categorical(["a", "b", "c"] * 20, ["a", "c", "b"]))
+    frame.loc[3, "efficacy"] = None
+    (fit := ppl.fit(ppl.Logistic(outcome="success", drop_incomplete=True), frame, seed=1)).save(tmp_path)
+    again = ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments())
+    assert (again.figures, again.notes) == (fit.figures, fit.notes)

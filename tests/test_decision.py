@@ -76,3 +76,24 @@ def test_the_exercise():
     assert ppl.probability_from_interval("ed50 < 6", 4.2, 2.1, 8.5) == pytest.approx(0.84, abs=0.005)
     assert ppl.probability_from_interval("x > 1.959964", 0, -1.959964, 1.959964, positive=False) == pytest.approx(0.025)
     assert np.isclose(ppl.probability_from_interval("ed50 < -1", 4.2, 2.1, 8.5), 0)
+
+
+def test_a_groups_potency_is_guarded_by_that_groups_effect():
+    frame = ppl.simulate_emax(seed=1).assign(study=["a", "b", "c"] * 8)
+    problem = EMAX.replace(group="study", parameterisation="centred").bind(frame)
+    draws = {name: np.ones((4, 100)) for name in problem.scales} | {"emax[c]": -np.ones((4, 100))}
+    calls = [
+        ppl.Decision(go=f"median(ed50[{group}]) < 2", better="higher").decide(problem, draws, np.std) for group in "ac"
+    ]
+    assert [call["compound"].decision for call in calls] == ["go", "no-go"]
+    with pytest.raises(ppl.InputError, match="`better`"):
+        ppl.Decision(go="median(log_ed50[c]) < 2").quantities(problem)
+
+
+def test_a_target_in_the_worse_direction_is_refused():
+    with pytest.raises(ppl.InputError, match="a fall is negative"):
+        ppl.fit(
+            EMAX.replace(target_effect=3),
+            ppl.simulate_emax(seed=1),
+            decision={"go": "mean(emax) < 0", "better": "lower"},
+        )

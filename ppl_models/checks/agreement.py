@@ -8,6 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ppl_models.checks.diagnostics import INTERVAL, mcse
+from ppl_models.core.columns import MAX_MAGNITUDE
 from ppl_models.core.priors import Z95
 from ppl_models.core.tolerances import Tolerances
 
@@ -22,13 +23,20 @@ class Estimates:
     values: np.ndarray
     errors: np.ndarray
     sd: float
+    finite: bool  # if not, an infinite draw was counted as the most extreme finite one
 
     @classmethod
     def of(cls, draws: np.ndarray) -> "Estimates":
-        sd = float(draws.std(ddof=1)) if np.ptp(draws) else 0.0
+        finite = np.isfinite(draws)
+        if not finite.all():
+            ends = draws[finite] if finite.any() else np.array([MAX_MAGNITUDE])
+            draws = np.nan_to_num(draws, nan=ends.max(), posinf=ends.max(), neginf=ends.min())
+        sd = float(draws.std(ddof=1)) if np.ptp(draws) > 1e-14 * np.abs(draws).max() else 0.0
         values = [draws.mean(), math.log(sd) if sd else -math.inf, *np.quantile(draws, INTERVAL)]
-        ends = [mcse(draws, "quantile", share) for share in INTERVAL]
-        return cls(np.array(values), np.array([mcse(draws), mcse(draws, "sd") / (sd or 1), *ends]), sd)
+        errors = [mcse(draws, "quantile", share) for share in INTERVAL]
+        return cls(
+            np.array(values), np.array([mcse(draws), mcse(draws, "sd") / (sd or 1), *errors]), sd, bool(finite.all())
+        )
 
     @property
     def relative_errors(self) -> np.ndarray:
@@ -80,7 +88,13 @@ class Agreement:
 def judge(draws: Mapping[str, Estimates], yardstick: Mapping[str, Estimates], tolerances: Tolerances) -> Agreement:
     gaps = []
     for name, reference in yardstick.items():
-        if name in draws and reference.sd > 0:
+        if name not in draws or not reference.finite:
+            continue
+        if reference.sd == 0:  # a constant is left out, provided that it is one on both sides
+            ours, theirs = draws[name].values[0], reference.values[0]
+            if draws[name].sd or not math.isclose(ours, theirs, rel_tol=1e-3):  # files round their digits
+                gaps.append(Gap(name, "mean", math.copysign(math.inf, ours - theirs), 0, tolerances.mean))
+        else:
             apart = (draws[name].values - reference.values) / reference.units
             errors = np.hypot(draws[name].errors, reference.errors) / reference.units
             for row in zip(GAPS, apart.tolist(), errors.tolist(), tolerances.of_gaps().tolist(), strict=True):

@@ -44,6 +44,8 @@ def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveChe
         scatter = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[0, 0] ** 2
     for name, by in problem.groupings(observations.location[0].mean(-1)).items():
         codes = bins(by)
+        if "sigma" in problem.parameters and subjects < 2 * (codes.max() + 1):  # too few replicates: merge bins
+            codes = bins(by, max(3, int(subjects) // 3))
         summing = sparse.csr_array((np.ones(rows), (codes, np.arange(rows))))
         # A count's variance is padded, or one event in a bin that expected few would sound the alarm alone.
         squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.discrete)

@@ -42,6 +42,7 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
     "better": ("decision", str, "WAY", "Whether a higher or a lower response is better."),
     "tolerance": ("tolerances", list[str], "GAP=X", "mean=0.1, sd=1.1 or interval=0.25."),
     "sheet": ("reading", str, "NAME", "The sheet of a workbook."),
+    "candidates_sheet": ("reading", str, "NAME", "The sheet of the candidates."),
     "delimiter": ("reading", str, "CHAR", "What separates the cells."),
     "decimal": ("reading", str, "CHAR", "The decimal mark, '.' or ','."),
     "encoding": ("reading", str, "NAME", "Of a text file; UTF-8 by default."),

@@ -74,6 +74,7 @@ class Columns:
                 raise InputError(f"Column {name!r} is used twice in the model.")
             used.add(heading)
             self.values[name] = self._read(name, frame[heading], name in numeric, name in categorical)
+        self.all_rows = self.values
         self.dropped = self._leave_out_incomplete(drop_incomplete)
         for name, values in self.values.items():
             if self.is_numeric(name) and not infinite:
@@ -101,11 +102,12 @@ class Columns:
             spelling.setdefault(fold(labels[code]), labels[code])
         return np.array([spelling[fold(each)] or None for each in labels] + [None], object)[codes]
 
-    def _leave_out_incomplete(self, allowed: bool) -> int:
+    def _leave_out_incomplete(self, allowed: bool) -> str | None:
+        """Returns which rows were left out, in words."""
         blank = {name: pd.isna(values) for name, values in self.values.items()}
         incomplete = np.logical_or.reduce(list(blank.values()))
         if not incomplete.any():
-            return 0
+            return None
         name = max(blank, key=lambda each: blank[each].sum())
         if incomplete.all():
             raise InputError(f"No row is complete: column {name!r} is blank in {blank[name].sum():,} of them.")
@@ -114,9 +116,18 @@ class Columns:
                 f"Column {name!r} has no value in {self.where(np.flatnonzero(blank[name]))}. Fill it in, or "
                 "leave incomplete rows out with `drop_incomplete` (--drop-incomplete)."
             )
+        dropped = f"{incomplete.sum():,} of {len(incomplete):,} rows ({self.where(np.flatnonzero(incomplete))})"
         self.index = self.index[~incomplete]
         self.values = {name: values[~incomplete] for name, values in self.values.items()}
-        return int(incomplete.sum())
+        return dropped
+
+    def as_given(self) -> pd.DataFrame:
+        """The used columns with every row, and with any order that the user gave to a category's levels."""
+        frame = pd.DataFrame(self.all_rows)
+        for name in self.orders:
+            levels = sorted(frame[name].dropna().unique(), key=lambda level: self.orders[name].index(fold(level)))
+            frame[name] = pd.Categorical(frame[name], levels)
+        return frame
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.values[name]
@@ -146,7 +157,7 @@ class Columns:
             raise InputError(
                 f"Column {name!r} has {len(levels):,} different labels in {len(self.index):,} rows, such as "
                 f"{levels[0]!r}. It looks like an identifier: a category has at most {MAX_LEVELS} levels, "
-                "which repeat. Leave it out of the model."
+                "which repeat. Name the other `predictors` (--predictors), to leave it out."
             )
         if name in self.orders:
             return sorted(levels, key=lambda level: self.orders[name].index(fold(level)))

@@ -38,9 +38,9 @@ class Problem(ABC):
     datasets: int = 1
     backends: tuple[str, ...] = ("torch", "pyro", "pymc")
     candidates: Mapping[str, Mapping[str, Any]] = {}
-    # Quantities that measure potency, and the one whose sign says whether the compound helps.
-    potencies: Sequence[str] = ()
-    benefit: str | None = None
+    benefit: str | None = None  # the quantity whose sign says whether the compound helps
+    potencies: Mapping[str, str] = {}  # each quantity that measures potency, with its own benefit
+    target_direction: str | None = None
     constants: Sequence[str] = ()  # parameters that a constraint holds still, as on a correlation's diagonal
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -58,7 +58,7 @@ YARDSTICKS = ("torch-metropolis", "pymc-nuts")
 
 
 def engine_named(name: str) -> Engine:
-    if name not in ENGINES:
+    if not isinstance(name, str) or name not in ENGINES:
         raise unknown("engine", name, ENGINES)
     return ENGINES[name]
 
@@ -66,6 +66,6 @@ def engine_named(name: str) -> Engine:
 def engines_named(names: str | Any) -> list[str]:
     """A list of engines, or their names joined by commas, checked and without repeats."""
     names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
-    if not names:
-        raise InputError("Name at least one engine.")
+    if not isinstance(names, Collection) or not names:
+        raise InputError(f"`engines` must list at least one engine, not be {names!r}.")
     return list(dict.fromkeys(engine_named(name).name for name in names))

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import pandas as pd
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, PlainValidator, TypeAdapter
+from pydantic import AfterValidator, BaseModel, PlainValidator, TypeAdapter
 
 from ppl_models.core.errors import InputError, unknown
 from ppl_models.core.settings import Settings
@@ -26,6 +26,9 @@ from ppl_models.models.settings import RegressionModel
 
 FORMAT = 1
 ANALYSIS_FILE, DATA_FILE = "analysis.toml", "analysis-data.parquet"
+HEADING = (
+    "# Default priors are written out for these data. To use other data, delete the priors that you did not choose.\n"
+)
 MAX_BYTES = 2**24
 MODELS: dict[str, type[RegressionModel]] = {"logistic": Logistic, "emax": Emax}
 
@@ -40,7 +43,10 @@ def _model(given: Any) -> RegressionModel:
     return MODELS[kind](**{key: value for key, value in given.items() if key != "kind"})
 
 
-_numbers = TypeAdapter(dict[str, int | float]).validate_python
+def _options(given: Any) -> dict[str, Any]:
+    for name in {"model", "data", "engine", "seed", "candidates", "decision", "progress"}.intersection(given):
+        raise InputError(f"{name!r} is a key of its own, not an engine's option.")
+    return TypeAdapter(dict[str, int | float]).validate_python(given)
 
 
 def _format(given: Any) -> int:
@@ -61,7 +67,7 @@ class Analysis(Settings):
         list[str] | None, PlainValidator(lambda given: None if given is None else engines_named(given))
     ] = None
     engine: str | None = None
-    options: Annotated[dict[str, Any], BeforeValidator(lambda given: _numbers(given))] = {}  # noqa: RUF012
+    options: Annotated[dict[str, Any], AfterValidator(_options)] = {}  # noqa: RUF012
     reading: Reading = Reading()
     model: Annotated[Any, PlainValidator(_model)]
     candidates: Any = None  # a table for each, or the path of a file
@@ -77,8 +83,12 @@ class Analysis(Settings):
     def candidate_values(self) -> Any:
         if not isinstance(self.candidates, str | Path):
             return self.candidates
-        reading: dict[str, Any] = dict(self.reading) | {"sheet": None}
-        return read_table(self.candidates, getattr(self.model, "predictors", None) or (), **reading)
+        reading: dict[str, Any] = dict(self.reading) | {"sheet": self.reading.candidates_sheet}
+        try:
+            return read_table(self.candidates, getattr(self.model, "predictors", None) or (), **reading)
+        except InputError as error:
+            cause = str(error).replace("`sheet` (--sheet)", "`candidates_sheet` (--candidates-sheet)")
+            raise InputError(f"The candidates in {cause}") from None
 
     def arguments(self) -> dict[str, Any]:
         """The model, data, candidates, decision and seed, with the files read."""
@@ -109,13 +119,13 @@ class Analysis(Settings):
             } | settings
         else:
             data = DATA_FILE
-            problem.frame().to_parquet(draft / data)
+            problem.table.as_given().to_parquet(draft / data)
         model = problem.resolved_model()
         content = {"format": FORMAT, "data": data, "model": {"kind": model.kind} | model.model_dump(exclude_none=True)}
         for key, value in (settings | {"candidates": dict(problem.candidates)}).items():
             if value or value == 0:
                 content[key] = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
-        (draft / ANALYSIS_FILE).write_text(tomli_w.dumps(content), encoding="utf-8")
+        (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")
 
 
 def read_settings(path: Path) -> dict[str, Any]:

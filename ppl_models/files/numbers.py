@@ -31,6 +31,13 @@ def with_plain_numbers(frame: pd.DataFrame, decimal: str | None, point_is_usual:
     for at, (text, fit) in enumerate(zip(texts, fits, strict=True)):
         marks = {decimal} if decimal else shown[at] or set().union(*shown)
         both_ways = fit["."] & fit[","] & text.str.contains(r"[.,]").astype(bool)
+        if (
+            point_is_usual
+            and marks == {","}
+            and not (decimal or shown[at])
+            and text[both_ways].str.contains(r"\.").any()
+        ):
+            marks = set(OTHER)  # a comma in another column is too little to turn 1.250 into 1250
         if len(marks) != 1:
             doubtful = both_ways & text.str.contains(",").astype(bool) if point_is_usual and not marks else both_ways
             if doubtful.any():

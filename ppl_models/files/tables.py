@@ -40,6 +40,7 @@ class Reading(Settings):
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    candidates_sheet: str | None = None
 
 
 def read_table(
@@ -117,7 +118,8 @@ def _header(rows: Sequence[list[Any]], columns: Sequence[str]) -> tuple[Likeness
         return Likeness(len(wanted.intersection(row)), words, min(len(row), full))
 
     scores = [*map(likeness, cells)] or [likeness([])]
-    return max(scores), scores.index(max(scores))
+    at = max(range(len(scores)), key=lambda at: (scores[at].known_names, scores[at].width))
+    return scores[at], at
 
 
 def _frame(rows: Rows, columns: Sequence[str], only: bool) -> pd.DataFrame:

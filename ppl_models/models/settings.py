@@ -5,10 +5,10 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import pandas as pd
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import PlainSerializer, PlainValidator, model_validator
 
 from ppl_models.core.columns import Columns, find, label
 from ppl_models.core.errors import InputError
@@ -48,6 +48,14 @@ class RegressionModel(Settings):
     reference: dict[str, Label] = {}  # noqa: RUF012
     drop_incomplete: bool = False
     priors: Annotated[dict[str, Any], PlainValidator(parse_priors), PlainSerializer(_write_priors)] = {}  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _success_needs_labels(self) -> Self:
+        if self.success is not None and (self.trials or getattr(self, "response", None)):
+            raise InputError(
+                "`success` names one of a binary outcome's labels, so it cannot go with counts or a `response`."
+            )
+        return self
 
     @property
     @abstractmethod

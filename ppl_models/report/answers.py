@@ -88,7 +88,7 @@ def support(fit: Fit, trusted: bool) -> Answer:
         return Answer(question, "Not checked", "plain", "The check needs a trusted fit.")
     if "misfit" in kinds:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
-    if limits := sorted(kinds - {"prior-sensitive", "rows-dropped"}):
+    if limits := sorted(kinds - {"prior-sensitive", "rows-dropped", "not-checked"}):
         return Answer(question, "In part", "doubt", f"No predictive check fails, but see the note: {in_words(limits)}.")
     return Answer(question, "Yes", "good", "Data simulated from the fit look like the real data.")
 
@@ -178,6 +178,11 @@ def engine_questions(comparison: Comparison) -> Answers | None:
         detail = in_words(f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items())
         tone: Tone = "good" if len(close) == len(ran) else "bad" if far else "doubt"
         items.append(
-            Answer("How far is that optimum from the posterior?", answer, tone, f"The KL divergence is {detail}.")
+            Answer(
+                f"How far is {'that' if pairs else 'the VI'} optimum from the posterior?",
+                answer,
+                tone,
+                f"The KL divergence is {detail}.",
+            )
         )
     return Answers(items) if items else None

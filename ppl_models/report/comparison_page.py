@@ -70,7 +70,7 @@ def _findings(fit: Fit) -> list[Block | None]:
 
 
 def _engines(comparison: Comparison, fit: Fit) -> list[Block | None]:
-    varying = [name for name, estimates in fit.estimates.items() if estimates.sd]
+    varying = [name for name, estimates in fit.estimates.items() if estimates.sd and estimates.finite]
     sizes = {
         gap.quantity: gap.size
         for gap in sorted(

@@ -25,7 +25,7 @@ def page(study: DesignStudy) -> Page:
     problem, table = study.plan.problem, study.table
     drawn = (
         f"The true {in_words(study.assurance)} came from a prior in each trial, so P(go) is an assurance."
-        if study.assurance
+        if study.assurance and study.subjects
         else None
     )
     of_subjects = table["measure"].isin(["go", "consider", "no-go", "undecided", "differs", "clearly differs"])
@@ -86,7 +86,10 @@ def _headline(study: DesignStudy, engine: str) -> Answer:
     worst = differs.loc[differs["value"].idxmax()]
     where = f"That is its worst scenario: {_label(study, worst['scenario'])}. " if len(study.scenarios) > 1 else ""
     clear = rows.loc[rows["measure"] == "clearly differs"].set_index(["scenario", "of"])["value"]
-    beyond = f"In {percent(clear[worst['scenario'], worst['of']])} it is beyond Monte Carlo error. "
+    beyond = (
+        "Leaving out calls too close for the simulation to settle, it is "
+        f"{percent(clear[worst['scenario'], worst['of']])}. "
+    )
     return Answer(
         engine, f"another decision in {percent(worst['value'])} of trials", "plain", where + beyond + untrusted
     )

@@ -52,6 +52,10 @@ def _plotted(fit: Fit, name: str) -> np.ndarray:
     return on_scale(fit.draws[name], "log") if fit.scales[name] == "log" else fit.draws[name]
 
 
+def _drawable(fit: Fit, name: str) -> bool:
+    return bool(np.isfinite(_plotted(fit, name)).all())
+
+
 def _name_axis(axis: Any, fit: Fit, name: str) -> None:
     if fit.scales[name] == "log":
         label_logs(axis, *axis.get_view_interval())
@@ -67,7 +71,7 @@ def posteriors(comparison: Comparison, names: list[str], figure: Any) -> str:
         fits = {
             engine: fit
             for engine, fit in comparison.fits.items()
-            if fit.scales.get(name) == leading.scales[name] and fit.estimate(name)
+            if fit.scales.get(name) == leading.scales[name] and _drawable(fit, name)
         }
         ends = np.array([np.quantile(_plotted(fit, name), [0.002, 0.998]) for fit in fits.values()])
         for engine, fit in fits.items():
@@ -116,7 +120,7 @@ def pairs(comparison: Comparison, names: list[str], figure: Any) -> str:
     grid = panels(figure, len(couples), columns=3, height=2.3)
     for axes, couple in zip(grid, couples, strict=True):
         for engine, fit in comparison.fits.items():
-            if all(fit.scales.get(name) == leading.scales[name] and fit.estimate(name) for name in couple):
+            if all(fit.scales.get(name) == leading.scales[name] and _drawable(fit, name) for name in couple):
                 points = np.array([_plotted(fit, name).ravel() for name in couple])
                 if fit is leading:
                     axes.plot(

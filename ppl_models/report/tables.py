@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,8 @@ def summary(fit: Fit, most: int | None = None) -> Table:
     baseline = fit.review.baseline
     header, rows = ["quantity", "median", "2.5%", "97.5%", "mean", "sd"], []
     for name, figures in list(fit.figures.items())[:most]:
+        if fit.scales[name] == "log" and figures["mean"] > figures["upper"]:  # a heavy tail makes noise of these
+            figures = figures | {"mean": math.nan, "sd": math.nan}
         row = [
             name,
             *(number(figures[key], _width(figures)) for key in ("median", "lower", "upper", "mean")),

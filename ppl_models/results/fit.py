@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from ppl_models.checks.reweighting import reweighted_summary
 from ppl_models.core.columns import find
 from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, listed
+from ppl_models.core.priors import NUMBER
 from ppl_models.core.problem import Note, Problem, Scale
 from ppl_models.decision import Call, Decision, Event
 
@@ -96,10 +98,11 @@ class Fit:
 
     @property
     def parameters(self) -> list[str]:
-        """The quantities on which convergence is judged: constants among them are no failure to move."""
+        """The quantities on which convergence is judged: a constant or a rare event is no failure to move."""
         if self.problem:
             return [name for name in self.problem.parameters if name not in self.problem.constants]
-        moving = [name for name, values in self.draws.items() if 0 < diagnostics.quietly(np.ptp, values) < np.inf]
+        measures = {name: values for name, values in self.draws.items() if not np.isin(values, (0, 1)).all()}
+        moving = [name for name, values in measures.items() if 0 < diagnostics.quietly(np.ptp, values) < np.inf]
         return moving or list(self.draws)
 
     @property
@@ -129,6 +132,8 @@ class Fit:
     def probability(self, event: str) -> float:
         """The posterior probability of an event such as "ed50 < 10"."""
         asked = Event.parse(event)
+        if asked.quantity not in self.draws and re.fullmatch(rf"effect\[{NUMBER}\]", asked.quantity):
+            raise InputError(f"{asked.quantity} was not computed. Add its dose to the model's `effects_at`.")
         return float(asked.happens(self.draws[find(asked.quantity, self.draws, "quantity")]).mean())
 
     def mixing(self, name: str) -> dict[str, float]:
@@ -169,10 +174,10 @@ class Fit:
         return min(self.diagnostics["ess_bulk"], self.diagnostics["ess_tail"]) if self.sampler else self.size
 
     def estimate(self, name: str) -> Estimates | None:
-        """A quantity on its scale of comparison, unless it has none or can be infinite there."""
+        """A quantity on its scale of comparison, if it has one."""
         if name not in self._estimates:
             values = diagnostics.on_scale(self.draws[name], self.scales[name])
-            self._estimates[name] = Estimates.of(values) if self.scales[name] and np.isfinite(values).all() else None
+            self._estimates[name] = Estimates.of(values) if self.scales[name] else None
         return self._estimates[name]
 
     @property
@@ -181,7 +186,7 @@ class Fit:
 
     @cached_property
     def calls(self) -> dict[str, Call]:
-        """What the rule makes of these draws, trusted or not."""
+        """What the rule makes of these draws, trusted or not. To act on a result, use `decisions`."""
         if not (self.origin and self.origin.rule):
             return {}
         return self.origin.rule.decide(self.origin.problem, self.draws, lambda x: np.array(diagnostics.mcse(x)))

@@ -69,10 +69,14 @@ class Review:
             )
             notes.append(Note("misfit", message))
         notes += self.sensitivity.notes() if self.sensitivity else []
+        if not self.checkable or (self.with_default_priors and not self.sensitivity):
+            skipped = (
+                "The model's fit and the priors' influence were" if not self.checkable else "The priors' influence was"
+            )
+            notes.append(Note("not-checked", f"{skipped} not checked, since a fit that it needs cannot be trusted."))
         if dropped := self.problem.table.dropped:
-            total = dropped + len(self.problem.table.index)
             message = (
-                f"{dropped:,} of {total:,} rows were incomplete and were left out, as asked. That biases the "
+                f"{dropped} were incomplete and were left out, as asked. That biases the "
                 "answer if a value's being missing is related to the outcome."
             )
             notes.append(Note("rows-dropped", message))

@@ -63,6 +63,7 @@ class Plan:
             "model": self.problem.resolved_model().model_dump(),
             "candidates": list(self.problem.candidates.items()),
             "decision": self.rule and dict(self.rule),
+            "parameters": self.problem.parameters,
             "engines": self.engines,
             "ess": self.ess,
         }

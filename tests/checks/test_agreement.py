@@ -82,3 +82,15 @@ def test_a_reference_that_has_not_converged_is_no_yardstick():
     with pytest.warns(ppl.UntrustedFitWarning):
         comparison = ppl.agree({"a": {"x": draws + np.arange(4)[:, None]}, "b": {"x": draws}})
     assert (comparison.reference, set(comparison.verdicts.values())) == (None, {"inconclusive"})
+
+
+def test_a_quantity_is_never_skipped_for_a_fault_of_one_side():
+    good, wild = exact(np.random.default_rng(1), 20_000), exact(np.random.default_rng(2), 20_000) + 50
+    assert ppl.agree({"a": {"x": good, "y": 0 * good}, "b": {"x": good, "y": wild}}).verdicts["b"] == "differs"
+    wild[0, 0] = np.inf
+    assert ppl.agree({"a": {"x": good, "y": good}, "b": {"x": good, "y": wild}}).verdicts["b"] == "differs"
+
+
+def test_a_rare_event_is_not_a_stuck_chain():
+    draws = exact(np.random.default_rng(1), 20_000)
+    assert ppl.agree({name: {"x": draws, "rare": draws == draws.max()} for name in "ab"}).reference == "a"

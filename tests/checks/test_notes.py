@@ -104,3 +104,12 @@ def test_notes_are_rare_where_nothing_is_wrong(example, name):
             notes(**arguments | {"model": model, "data": frame, "candidates": candidates, "seed": seed}).keys()
         )
     assert max(counts.values(), default=0) <= 0.05 * runs, counts
+
+
+def test_a_rise_and_fall_without_replicates_is_a_misfit():
+    assert "misfit" in notes(EMAX, pd.DataFrame({"dose": range(15), "response": np.sin(np.arange(15) * np.pi / 14)}))
+
+
+def test_forgotten_arm_sizes_and_skipped_checks_are_noted(untrusted_is_fine):
+    found = notes(EMAX, arms([0, 1, 2, 2.5, 3], 1, 0.3), engine="torch-vi:mean-field")
+    assert {"unreplicated", "not-checked"} <= set(found)

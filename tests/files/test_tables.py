@@ -111,3 +111,14 @@ def test_a_damaged_or_missing_file_is_an_input_error(tmp_path, suffix):
     path.write_bytes(np.random.default_rng(0).bytes(500))
     with pytest.raises(ppl.InputError, match="data"):
         ppl.read_table(path)
+
+
+def test_a_comma_in_a_label_does_not_turn_doses_into_thousands(tmp_path):
+    (path := tmp_path / "data.csv").write_text('dose,response,site\n0,1,"1,2"\n1.250,2,"3,4"\n')
+    with pytest.raises(ppl.InputError, match=r"'1\.250'.*--decimal"):
+        digest(path)
+
+
+def test_a_header_of_numbers_is_still_the_header(tmp_path):
+    (path := tmp_path / "data.csv").write_text("id,24,48\na,1,2\nc,NA,NA\nd,5,6\n")
+    assert ppl.read_table(path).shape == (3, 3)

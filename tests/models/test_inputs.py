@@ -76,6 +76,8 @@ def test_bad_input_is_refused_with_its_cause(model, frame, cause):
     [
         (lambda: ppl.Emax(dose="d", respons="r"), "Did you mean 'response'"),
         (lambda: ppl.Emax(dose="d", response="r", sd="s"), "`sd` and `n`"),
+        (lambda: ppl.Logistic(outcome="y", trials="n", success=0), "cannot go with counts"),
+        (lambda: ppl.fit(LOGISTIC, ARCHIVE, candidates=5), "must be a table"),
         (lambda: ppl.Logistic(), "need 'outcome'"),
         (lambda: ppl.Logistic(outcome="y", priors={"intercept": 0, "centred_intercept": 0}), "not on both"),
         (lambda: ppl.fit(EMAX, TRIAL, engine="torch-iv"), "Did you mean 'torch-vi'"),

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 
 import ppl_models as ppl
@@ -83,3 +84,11 @@ def test_the_command_reads_the_grid_from_the_file_and_its_output_repeats(command
 def test_a_bad_grid_is_refused(settings, cause):
     with pytest.raises(ppl.InputError, match=cause):
         ppl.design(MODEL, FRAME, **settings)
+
+
+def test_a_fixed_truth_stays_fixed_when_the_rows_are_resampled(example):
+    arguments = example("go_no_go") | {"model": ppl.Logistic(outcome="success")}
+    truth = {"centred_intercept": 0, "efficacy": 2, "mechanism": 0, "toxicity": -2}
+    world = ppl.design(**arguments, n=15, truth=truth, engines=["torch-metropolis"], trials=20).scenarios[0].world
+    true_p = world.repeated(20, np.random.default_rng(0)).quantities(torch.zeros(20, 0, 1).double())["p[Compound 42]"]
+    assert true_p.std() < 1e-12

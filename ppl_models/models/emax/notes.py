@@ -14,18 +14,25 @@ from ppl_models.core.text import number, percent
 if TYPE_CHECKING:
     from ppl_models.models.emax.problem import EmaxProblem
 
+MOST_ARMS = 12
 FAR = 1.25  # times the top dose
 
 
 def notes(problem: EmaxProblem, draws: Mapping[str, np.ndarray]) -> list[Note]:
     found, active = [], problem.doses[problem.doses > 0]
     lowest, top = active[0], active[-1]
+    if "sigma" in draws and problem.rows["subjects"].sum() == len(problem.doses) <= MOST_ARMS:
+        message = (
+            "Each dose has one row, which was read as one subject. If the rows are the means of arms, name their "
+            "`se`, or their `sd` and `n`: without those the intervals are wrong."
+        )
+        found.append(Note("unreplicated", message))
     if "ed50" in draws:
         lower, upper = np.quantile(draws["ed50"], [0.025, 0.975])
         if lower < lowest or upper > top:
             message = (
                 f"The tested doses ({lowest:g} to {top:g}) do not pin down ed50: its 95% interval runs from "
-                f"{number(lower)} to {number(upper)}. So ed50, emax and the doses derived from them depend on "
+                f"{number(lower)} to {number(upper)}. So ed50, emax and ed90 depend on "
                 "the priors. The curve and the effects within the tested doses are on firmer ground."
             )
             found.append(Note("unidentified", message))
@@ -46,7 +53,7 @@ def notes(problem: EmaxProblem, draws: Mapping[str, np.ndarray]) -> list[Note]:
 def remarks(problem: EmaxProblem, draws: Mapping[str, np.ndarray]) -> list[str]:
     quantities, found = problem.dose_quantities, []
     found.append(
-        "effect[d] is the gain over placebo at dose d"
+        "effect[d] is the response at dose d less that of placebo"
         + (", as a difference in probability" if problem.discrete else "")
         + ". edP is the dose that gives P% of emax, the asymptote; edP_top gives P% of the effect at the top "
         + f"dose, {quantities.top:g}{', both on the logit scale' if problem.discrete else ''}."
@@ -56,6 +63,11 @@ def remarks(problem: EmaxProblem, draws: Mapping[str, np.ndarray]) -> list[str]:
             f"target_dose is the lowest dose with an effect of {quantities.target:g}, and infinite if it is above "
             f"the top dose. The probability that no tested dose reaches it is {percent(draws['target_missed'].mean())}."
         )
+        chances = [
+            f"{dose:g}: {percent(np.mean(draws[name] / quantities.target >= 1))}"
+            for name, dose in quantities.effects.items()
+        ]
+        found.append(f"The probability of reaching it, by dose, is {'; '.join(chances)}.")
     if problem.doses[0] > 0:
         found.append(
             f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {problem.doses[0]:g}."

@@ -109,9 +109,17 @@ class EmaxProblem(Regression):
         return effect_name(self.doses[-1])
 
     @property
-    def potencies(self) -> list[str]:  # type: ignore[override]
-        effective = [*self.dose_quantities.of_asymptote, *self.dose_quantities.of_top]
-        return ["ed50", *effective, *(f"ed50[{group}]" for group in self.groups)]
+    def potencies(self) -> dict[str, str]:  # type: ignore[override]
+        found = dict.fromkeys(["ed50", *self.dose_quantities.of_asymptote, *self.dose_quantities.of_top], self.benefit)
+        for group in self.groups:
+            own = f"emax[{group}]" if "emax" in self.model.varied else self.benefit
+            found |= {f"ed50[{group}]": own, f"log_ed50[{group}]": own, f"ed50_z[{group}]": own}
+        return found
+
+    @property
+    def target_direction(self) -> str | None:  # type: ignore[override]
+        target = self.model.target_effect
+        return None if target is None else "higher" if target > 0 else "lower"
 
     def redesigned(self, n: int | None, doses: Sequence[float] | None) -> EmaxProblem:
         from ppl_models.models.emax.redesign import redesigned_frame

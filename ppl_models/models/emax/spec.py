@@ -91,6 +91,6 @@ class Emax(RegressionModel):
     def bind(self, data: Any, candidates: Any = None, wanted: Sequence[str] = ()) -> EmaxProblem:
         from ppl_models.models.emax.problem import EmaxProblem
 
-        if candidates is not None and len(candidates):
+        if candidates is not None:
             raise InputError("Candidates belong to the logistic model. Ask for other doses with `effects_at`.")
         return EmaxProblem(self, as_frame(data), wanted)

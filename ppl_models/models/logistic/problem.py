@@ -75,7 +75,8 @@ class LogisticProblem(Regression):
     @cached_property
     def origin(self) -> np.ndarray:
         """The predictors' values at which the first coefficient is the logit."""
-        means = moments(self.rows["x"], self.rows["weight"][..., None])[0]
+        rows = self.population or self.rows
+        means = moments(rows["x"], rows["weight"][..., None])[0]
         return means if self.model.centred else np.zeros_like(means)
 
     def design(self, x: np.ndarray) -> np.ndarray:
