@@ -76,7 +76,7 @@ def compare_calls(name: str, n: int, seed: int, published: dict[str, list[float]
         engine: _row([fit.draws[each].mean() for each in FEATURES], fit.draws[P])
         for engine, fit in comparison.fits.items()
     }
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS)
+    table = pd.DataFrame({name: dict(zip(COLUMNS, row, strict=False)) for name, row in rows.items()}).T
     table["call"] = np.where(table["P(success)"] >= 0.5, "go", "no-go")
     show(f"Compound 42, from {n} programmes", table.assign(verdict=pd.Series(comparison.verdicts)))
     for note in comparison.notes:
@@ -88,7 +88,7 @@ def compare_calls(name: str, n: int, seed: int, published: dict[str, list[float]
     figure, (left, right) = new_figure(2)
     curves = {"the recipe": (predictive, ORANGE), "posterior": (comparison.fits["torch-metropolis"].draws[P], INK)}
     for label, (draws, colour) in curves.items():
-        left.hist(np.ravel(draws), 40, (0, 1), density=True, histtype="step", color=colour, label=label)
+        left.hist(np.ravel(draws), 40, range=(0, 1), density=True, histtype="step", color=colour, label=label)
         row = table.loc["exact" if label == "posterior" else "layer, the recipe here"]
         height = -0.05 * left.get_ylim()[1] * (1 + (label == "posterior"))
         left.plot(

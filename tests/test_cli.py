@@ -189,4 +189,5 @@ def test_a_saved_frame_keeps_its_incomplete_rows_and_its_order_of_levels(tmp_pat
     frame.loc[3, "efficacy"] = None
     (fit := ppl.fit(ppl.Logistic(outcome="success", drop_incomplete=True), frame, seed=1)).save(tmp_path)
     again = ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments())
-    assert (again.figures, again.notes) == (fit.figures, fit.notes)
+    assert again.figures == fit.figures
+    assert [note.kind for note in again.notes] == ["rows-dropped"]

@@ -114,7 +114,7 @@ def _header(rows: Sequence[list[Any]], columns: Sequence[str]) -> tuple[Likeness
     full = usual - (usual > 2)  # an index column has no name
 
     def likeness(row: list[str]) -> Likeness:
-        words = bool(row) and not any(re.fullmatch(r"[-+\d.,;e]*\d", cell) for cell in row)
+        words = len(row) > 1 and not any(re.fullmatch(r"[-+\d.,;e]*\d", cell) for cell in row)
         return Likeness(len(wanted.intersection(row)), words, min(len(row), full))
 
     scores = [*map(likeness, cells)] or [likeness([])]

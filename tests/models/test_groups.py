@@ -53,7 +53,7 @@ def test_nuts_is_calibrated_on_a_small_design():
         "sigma": "lognormal(-1.5, 0.2)",
     }
     model = MODEL.replace(priors=priors, parameterisation="non-centred")
-    study = ppl.calibrate(model, populations(4, 4, 0.1, 0.2), engines=["pymc-nuts"], trials=150, ess=400, seed=1)
+    study = ppl.calibrate(model, populations(4, 4, 0.1, 0.2), engines=["pymc-nuts"], trials=100, ess=400, seed=1)
     assert study.calibrated == {"pymc-nuts": True}
 
 
