@@ -23,7 +23,7 @@ def serve(port: int | None, browser: bool) -> None:
     from marimo.__main__ import main
 
     options = ([] if port is None else ["--port", str(port)]) + ([] if browser else ["--headless"])
-    os.environ.setdefault("MARIMO_SKIP_UPDATE_CHECK", "1")  # or it would call home
+    os.environ.setdefault("MARIMO_SERVER_SKIP_UPDATE_CHECK", "1")  # or it would call home
     main(["run", str(FOLDER / "playground.py"), "--host", "127.0.0.1", *options], prog_name="marimo")
 
 
