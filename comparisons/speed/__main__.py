@@ -1,4 +1,4 @@
-"""Measure each speed ratio side by side. It takes about half an hour; name parts to run only those."""
+"""Measure each speed ratio side by side. It takes about 40 minutes; name parts to run only those."""
 
 import argparse
 import warnings
