@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +14,10 @@ from ppl_models.checks.diagnostics import on_scale, quietly
 from ppl_models.core.errors import InputError, UntrustedFitWarning, listed, unknown
 from ppl_models.core.problem import Scale
 from ppl_models.core.tolerances import Tolerances
-from ppl_models.files.draws import read_draws
 from ppl_models.results.comparison import Comparison
+from ppl_models.results.derived import Derived, derive
 from ppl_models.results.fit import Fit
+from ppl_models.results.matching import aligned, as_fit, elements_of, quantities_named, renamed
 
 SCALES = ("linear", "log", "logit")
 
@@ -26,67 +27,53 @@ def agree(
     reference: str | None = None,
     *,
     rename: Mapping[str, str] | None = None,
+    quantities: Sequence[str] | None = None,
+    derived: Derived | None = None,
     scales: Mapping[str, str] | None = None,
     tolerances: Tolerances | Mapping[str, float] | None = None,
 ) -> Comparison:
     """Judge sets of draws against one of them, by default the first.
 
     A set is a `Fit`; a mapping of arrays (chain, draw, ...); a table; the result of PyMC, Pyro or
-    NumPyro; or the path of a netCDF, CmdStan or table file. `rename` maps a quantity or a whole vector to
-    another name, in every set. `scales` overrides the scale on which a quantity is compared.
+    NumPyro; or the path of a netCDF, zarr, CmdStan or table file. `rename` maps a quantity or a whole vector to
+    another name, in every set. `quantities` chooses what is compared, and `derived` adds functions of the draws.
+    `scales` overrides the scale on which a quantity is compared.
     """
     if not isinstance(draws, Mapping) or len(draws) < 2:
         raise InputError("Give two or more sets of draws, each under a name.")
     reference = next(iter(draws)) if reference is None else reference
     if reference not in draws:
         raise unknown("reference", reference, draws)
-    fits = _renamed({name: _as_fit(name, source) for name, source in draws.items()}, rename or {})
-    yardstick = fits[reference]
+    quantities, rename, tolerances = quantities_named(quantities), rename or {}, Tolerances.of(tolerances)
+    read = renamed([as_fit(name, source, quantities, rename) for name, source in draws.items()], rename)
+    names = next(fit.draws for fit in read if fit.engine == reference)
+    fits = {fit.engine: _extended(aligned(fit, names), derived) for fit in read}
     for name, fit in fits.items():
-        if not fit.draws.keys() & yardstick.draws.keys():
+        if not fit.draws.keys() & fits[reference].draws.keys():
             raise InputError(
                 f"{name} shares no quantity with {reference}: it has {listed(fit.draws)}, against "
-                f"{listed(yardstick.draws)}. Match them with `rename` (--rename)."
+                f"{listed(names)}. Match them with `rename` (--rename)."
             )
-    chosen = _scales([yardstick, *fits.values()], scales or {})
-    fits = {name: replace(fit, scales={each: chosen[each] for each in fit.draws}) for name, fit in fits.items()}
+    chosen = elements_of(quantities and [*quantities, *(derived or {})], fits[reference].draws)
+    scale_of = _scales([fits[reference], *fits.values()], scales or {})
+    fits = {name: replace(fit, scales={each: scale_of[each] for each in fit.draws}) for name, fit in fits.items()}
 
-    comparison = Comparison(fits, reference, Tolerances.of(tolerances), repeatable=False)
+    comparison = Comparison(fits, reference, tolerances, repeatable=False, quantities=chosen, handed_in=True)
     # An approximation may be the reference for another, but a sampler must have converged to be one.
-    if yardstick.sampler and not fits[reference].trusted:
-        comparison.reference = None
-        comparison.no_yardstick = f"The reference, {reference}, cannot be trusted: {'; '.join(fits[reference].doubts)}."
+    if fits[reference].sampler and (doubts := fits[reference].doubts):
+        comparison.reference, comparison.stand_in = None, reference
+        comparison.no_yardstick = f"The reference, {reference}, cannot be trusted: {'; '.join(doubts)}."
         warnings.warn(comparison.no_yardstick, UntrustedFitWarning, stacklevel=2)
     return comparison
 
 
-def _as_fit(name: str, source: Any) -> Fit:
-    if isinstance(source, Fit):
-        return replace(source, engine=name)
+def _extended(fit: Fit, derived: Derived | None) -> Fit:
+    if not derived:
+        return fit
     try:
-        found = read_draws(source)
+        return replace(fit, draws={**fit.draws, **derive(derived, fit.draws)})
     except InputError as error:
-        raise InputError(f"The draws {name!r}: {error}") from None
-    return Fit(name, found.draws, {}, found.sampler, divergences=found.divergences)
-
-
-def _renamed(fits: dict[str, Fit], rename: Mapping[str, str]) -> dict[str, Fit]:
-    def new_name(name: str) -> str:
-        stem, bracket, rest = name.partition("[")
-        return rename.get(name) or rename.get(stem, stem) + bracket + rest
-
-    known = {part for fit in fits.values() for name in fit.draws for part in (name, name.partition("[")[0])}
-    for name in rename.keys() - known:
-        raise unknown("quantity to rename:", name, sorted(known))
-    result = dict(fits)
-    for engine, fit in fits.items():
-        draws = {new_name(name): values for name, values in fit.draws.items()}
-        if len(draws) < len(fit.draws):
-            raise InputError(f"`rename` gives two quantities of {engine} the same name.")
-        if draws.keys() != fit.draws.keys() or any(draws[name] is not fit.draws[name] for name in draws):
-            scales = {new_name(name): scale for name, scale in fit.scales.items()}
-            result[engine] = replace(fit, draws=draws, scales=scales, origin=None)
-    return result
+        raise InputError(f"The draws {fit.engine!r}: {error}") from error.__cause__
 
 
 def _scales(fits: list[Fit], stated: Mapping[str, Any]) -> dict[str, Scale]:
@@ -100,7 +87,8 @@ def _scales(fits: list[Fit], stated: Mapping[str, Any]) -> dict[str, Scale]:
     chosen: dict[str, Any] = {}
     for name in names:
         having = [fit for fit in fits if name in fit.draws]
-        low, high = min(fit.draws[name].min() for fit in having), max(fit.draws[name].max() for fit in having)
+        ends = np.array([quietly(end, fit.draws[name]) for fit in having for end in (np.nanmin, np.nanmax)])
+        low, high = ends.min(), ends.max()
         possible: list[Any] = list(SCALES[: 1 + (low > 0) + (low > 0 and high < 1)])
         declared = [fit.scales[name] for fit in having if name in fit.scales]
         if name in stated and stated[name] not in possible:

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from ppl_models.backends.threads import own_threads
 from ppl_models.checks import screen
-from ppl_models.checks.diagnostics import INTERVAL, MAX_R_HAT, MIN_ESS, STATISTICS
+from ppl_models.checks.diagnostics import INTERVAL, MAX_R_HAT, MAX_WEIGHT_KL, MIN_ESS, STATISTICS, kl_bound
 from ppl_models.core.columns import find, fold
 from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
@@ -83,7 +83,7 @@ class Batch:
     def trusted(self) -> np.ndarray:
         raw, count = self.raw, len(self.problem.parameters)
         if raw.log_ratios is not None and raw.converged is not None:
-            return raw.converged.cpu().numpy() & screen.even_weights(raw.log_ratios)
+            return raw.converged.cpu().numpy() & (kl_bound(raw.log_ratios.cpu().numpy()) <= MAX_WEIGHT_KL)
         tails = screen.tail_ess(raw.values, *self.quantiles[:, :count, 3:].unbind(-1))
         passed = ((self.mixing[0][:, :count] <= MAX_R_HAT) & (tails >= MIN_ESS)).all(1)
         if raw.diverging is not None:
@@ -93,7 +93,7 @@ class Batch:
 
 def _draw(engine: Engine, problem: Regression, seed: Sequence[int], count: int, device: str) -> Draws:
     if engine.backend == "torch":
-        return engine.start(problem, seed, device=device)(count)
+        return engine.start(problem, seed, options={"device": device})(count)
     with _one_at_a_time:
         each = [engine.start(problem.take([at]), [*seed, at])(count) for at in range(problem.datasets)]
     tensors = [field.name for field in fields(Draws) if isinstance(getattr(each[0], field.name), Tensor)]

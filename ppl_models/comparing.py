@@ -6,22 +6,25 @@ import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ppl_models.backends.nutpie_runs import compiling_worker
-from ppl_models.core.errors import InputError, UntrustedFitWarning
-from ppl_models.core.problem import Model, Problem
+from ppl_models.core.errors import UntrustedFitWarning
+from ppl_models.core.problem import Model
 from ppl_models.core.tolerances import Tolerances
-from ppl_models.decision import Decision
-from ppl_models.engines import DEFAULT_ENGINES, ENGINES, YARDSTICKS, engines_named
-from ppl_models.fitting import Progress, Run, choose_seed, prepare
+from ppl_models.engines import DEFAULT_ENGINES, ENGINES, YARDSTICKS, engines_named, yardsticks_for
+from ppl_models.fitting import Progress, Run, Task, choose_seed, prepare
 from ppl_models.models.regression import Regression
 
 if TYPE_CHECKING:
+    from ppl_models.checks.agreement import Agreement
     from ppl_models.results.comparison import Comparison
+    from ppl_models.results.derived import Derived
+    from ppl_models.results.fit import Fit
 
 NUTS = YARDSTICKS[1]
+UNSEATING = 0.1  # of the posterior. A reference that lacks less can still show what differs, though not what agrees
 
 
 def compare(
@@ -33,26 +36,35 @@ def compare(
     candidates: Any = None,
     decision: Any = None,
     tolerances: Tolerances | Mapping[str, float] | None = None,
+    quantities: Sequence[str] | None = None,
+    derived: Derived | None = None,
+    reference: Any = None,
+    rename: Mapping[str, str] | None = None,
     progress: Progress | None = None,
     parallel: bool = False,
 ) -> Comparison:
     """Fit a model with several engines, by default six, and judge each against the yardstick.
 
-    A yardstick is added if none is asked for. An engine that raises costs only its own row. With
-    `parallel`, NUTS compiles in a second process, so a script needs an `if __name__ == "__main__"` guard.
+    A yardstick is added if none is asked for, unless a `reference` is given: any draws that `agree` reads, with
+    their names changed by `rename`. `quantities` chooses what is compared, and `derived` adds functions of the draws.
+    An engine that raises costs only its own row. With `parallel`, NUTS compiles in a second process, so a script
+    needs an `if __name__ == "__main__"` guard.
     """
     asked = None if engines is None else engines_named(engines)
     seed, tolerances = choose_seed(seed), Tolerances.of(tolerances)
     problem, rule = prepare(model, data, candidates, decision)
-    possible = [name for name, engine in ENGINES.items() if engine.backend in problem.backends]
     for name in asked or ():
-        if name not in possible:
-            raise InputError(f"{name} needs a declaration of the model that was not given.")
-    asked = asked or [name for name in DEFAULT_ENGINES if name in possible]
+        ENGINES[name].require(problem)
+    asked = asked or [name for name in DEFAULT_ENGINES if ENGINES[name].backend in problem.backends]
 
     apart = parallel and NUTS in asked and len(asked) > 1 and isinstance(problem, Regression)
     with compiling_worker(problem) if apart else nullcontext() as worker:
-        comparison = Panel(problem, rule, seed, tolerances, progress, worker).run(asked, possible)
+        from ppl_models.references import chosen_quantities, reference_fit
+
+        task = Task(problem, rule, seed, progress, derived)
+        chosen = chosen_quantities(task, quantities)
+        handed_in = reference_fit(task, reference, rename, chosen)
+        comparison = Panel(task, asked, tolerances, chosen, handed_in, worker).run()
     if comparison.reference is None:
         warnings.warn(f"There is no yardstick. {comparison.no_yardstick}", UntrustedFitWarning, stacklevel=2)
     return comparison
@@ -62,66 +74,92 @@ def compare(
 class Panel:
     """The engines at work on one problem."""
 
-    problem: Problem
-    rule: Decision | None
-    seed: int
+    task: Task
+    asked: list[str]
     tolerances: Tolerances
-    progress: Progress | None
+    quantities: list[str] | None
+    reference: Fit | None  # the user's yardstick
     worker: Executor | None  # in which NUTS runs
     runs: dict[str, Run] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    heard: set[str] = field(default_factory=set)  # by the survey
+    judged: dict[tuple[Fit, Fit], Agreement] = field(default_factory=dict)
 
-    def run(self, asked: list[str], possible: list[str]) -> Comparison:
-        for name in sorted(asked, key=lambda name: name == NUTS):  # last, to give it time to compile
-            self.add(name)
+    def run(self) -> Comparison:
+        self.add(sorted(self.asked, key=lambda name: name == NUTS))  # last, to give it time to compile
         while True:
-            for name in YARDSTICKS:
-                if name in possible and not self.trusted_yardsticks():
-                    self.add(name)
-            comparison = self.comparison(asked)
+            for name in [] if self.reference else yardsticks_for(self.task.problem):
+                if not (self.trusted_yardsticks() or name in self.runs or name in self.failures):
+                    self.add([name])
+            comparison = self.comparison()
             if not self.draw_more(comparison):
                 return comparison
 
-    def add(self, name: str) -> None:
-        if name not in self.runs and name not in self.failures:
+    def add(self, names: list[str]) -> None:
+        """Run these engines. Then their draws challenge every fit, and a sampler that lacks mass starts again."""
+        for name in names:
             self._work(name)
+        if len(self.runs) + bool(self.reference) > 1:
+            self.task.survey.learn([run.fit.raw for name, run in self.runs.items() if name not in self.heard])
+            self.heard |= self.runs.keys()
+        if YARDSTICKS[0] in self.runs and self.runs[YARDSTICKS[0]].fit.lack:
+            self._work(YARDSTICKS[0])
 
     def _work(self, name: str, growth: float | None = None) -> bool:
-        """Start an engine, or have it draw more. Returns whether anything changed."""
+        """Start an engine or have it draw more, until it is settled. Returns whether anything changed."""
         try:
-            if growth is None:
-                options: dict[str, Any] = {"worker": self.worker} if name == NUTS and self.worker else {}
-                self.runs[name] = Run(name, self.problem, self.rule, self.seed, self.progress, **options)
-            elif not self.runs[name].grow(growth):
+            if name not in self.runs:
+                self.runs[name] = Run(name, self.task, None, {}, {"worker": self.worker} if name == NUTS else {})
+            elif growth and not self.runs[name].grow(growth):
                 return False
-            self.runs[name].settle(self.tolerances)
-            self.runs[name].fit.trusted  # noqa: B018 - so that a fault in its diagnostics is its own too
+            self.runs[name].settle(self.tolerances).trusted  # noqa: B018 - a fault in its diagnostics is its own too
         except Exception as error:
             self.runs.pop(name, None)
             self.failures[name] = f"{type(error).__name__}: {error}"
         return True
 
     def trusted_yardsticks(self) -> list[str]:
-        return [name for name in YARDSTICKS if name in self.runs and self.runs[name].fit.trusted]
+        return [name for name in yardsticks_for(self.task.problem) if name in self.runs and self.runs[name].fit.trusted]
 
-    def comparison(self, asked: list[str]) -> Comparison:
-        from ppl_models.report.words import describe_gap
+    def comparison(self) -> Comparison:
         from ppl_models.results.comparison import Comparison
 
-        fits = {name: self.runs[name].fit for name in ENGINES if name in self.runs}
-        trusted = self.trusted_yardsticks()
-        result = Comparison(fits, next(iter(trusted), None), self.tolerances, dict(self.failures), engines=asked)
-        if not trusted:
-            causes = {name: "; ".join(fit.doubts) for name, fit in fits.items()} | self.failures
-            failing = (f"{name}: {causes[name]}." for name in YARDSTICKS if name in causes)
-            result.no_yardstick = f"No sampler passed its diagnostics. {' '.join(failing)}"
-        elif len(trusted) == 2 and (between := result.between(trusted[1], trusted[0])).verdict == "differs":
-            result.reference = None
-            result.no_yardstick = (
-                f"Both samplers passed their diagnostics, yet {trusted[1]} differs from {trusted[0]}: "
-                f"{describe_gap(between.culprits[0])}."
-            )
+        fits = {self.reference.engine: self.reference} if self.reference else {}
+        fits |= {name: self.runs[name].fit for name in ENGINES if name in self.runs}
+        self.judged = {pair: found for pair, found in self.judged.items() if set(pair) <= set(fits.values())}
+        result = Comparison(
+            fits,
+            self.reference.engine if self.reference else next(iter(self.trusted_yardsticks()), None),
+            self.tolerances,
+            dict(self.failures),
+            engines=self.asked,
+            repeatable=not (self.reference or self.quantities or self.task.derived),
+            quantities=self.quantities,
+            handed_in=bool(self.reference),
+            judged=self.judged,
+        )
+        if objection := self.objection(result):
+            return replace(result, reference=None, no_yardstick=objection)
         return result
+
+    def objection(self, comparison: Comparison) -> str | None:
+        """Why there can be no yardstick."""
+        from ppl_models.report.words import describe_gap
+
+        if fit := self.reference:
+            slight = fit.lack and fit.lack.share < UNSEATING
+            unseated = fit.sampler and not fit.trusted and not slight
+            return f"The reference cannot be trusted: {'; '.join(fit.doubts)}." if unseated else None
+        if not comparison.reference:
+            causes = {name: "; ".join(fit.doubts) for name, fit in comparison.fits.items()} | self.failures
+            failing = (f"{name}: {causes[name]}." for name in YARDSTICKS if name in causes)
+            return f"No sampler can be trusted. {' '.join(failing)}"
+        for name in comparison.dissenters:
+            return (
+                f"Both samplers passed their diagnostics, yet {name} differs from {comparison.reference}: "
+                f"{describe_gap(comparison.agreements[name].culprits[0])}."
+            )
+        return None
 
     def draw_more(self, comparison: Comparison) -> bool:
         """Of each open verdict's two sides, grow the one with the smaller ESS, or else the other."""
@@ -129,7 +167,8 @@ class Panel:
             if agreement.growth and comparison.reference:
                 if self.runs[name].fit.sampler and not self.runs[name].fit.trusted:
                     continue
-                sides = sorted((name, comparison.reference), key=lambda side: self.runs[side].fit.ess)
+                sides = [side for side in (name, comparison.reference) if side in self.runs]
+                sides.sort(key=lambda side: self.runs[side].fit.ess)
                 if any(self._work(side, 1.5 * agreement.growth) for side in sides):
                     return True
         return False

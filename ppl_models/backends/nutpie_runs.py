@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ppl_models.core.problem import Problem
 
 MODELS_KEPT = 8
 _compiled: dict[Any, Any] = {}
+_density_turn = threading.Lock()  # a compiled function has one set of buffers
 
 
 @contextmanager
@@ -36,6 +37,18 @@ def compile_model(problem: Problem) -> None:
             _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.sites))
         if len(_compiled) > MODELS_KEPT:
             del _compiled[next(iter(_compiled))]
+
+
+def compiled_density(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log density and its gradient at each row of transformed values. A point that raises has no density."""
+    compile_model(problem)
+    function = _compiled[problem.pymc_inputs()[0]].logp_func
+    values, gradients = np.full(len(rows), -np.inf), np.zeros(rows.shape)
+    with _density_turn:
+        for at, row in enumerate(rows):
+            with suppress(ValueError, ArithmeticError, AssertionError):  # NumPy's LinAlgError is a ValueError
+                values[at], gradients[at] = function(row)
+    return values, gradients
 
 
 def sample(problem: Problem, **settings: Any) -> tuple[np.ndarray, np.ndarray, float]:

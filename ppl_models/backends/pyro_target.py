@@ -1,42 +1,31 @@
 """Any Pyro model as a log density over unconstrained coordinates."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import pyro
 import torch
 from pyro import poutine
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Transform, biject_to
+from torch.distributions import biject_to
 
-from ppl_models.backends.target import Target
-from ppl_models.core.errors import InputError
+from ppl_models.backends.pyro_state import plain_pyro, private_pyro
+from ppl_models.backends.target import Target, centre_and_spread
 from ppl_models.core.problem import Problem
 
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
 
 
-@contextmanager
-def double_precision() -> Iterator[None]:
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(dtype)
-
-
-@contextmanager
-def private_pyro(seed: int) -> Iterator[None]:
-    """Pyro keeps its parameters and random numbers in globals. Leave the caller's as they were."""
-    with torch.random.fork_rng(devices=[]), pyro.get_param_store().scope(), pyro.validation_enabled(False):
-        torch.default_generator.manual_seed(seed)
-        with double_precision():
-            yield
+def sample_sites(trace: Any) -> dict[str, Any]:
+    """Those that add to the density: not a plate's indices, and not a deterministic quantity."""
+    return {
+        name: node
+        for name, node in trace.nodes.items()
+        if node["type"] == "sample" and not site_is_subsample(node) and not node["infer"].get("_deterministic")
+    }
 
 
 class Choose(Messenger):
@@ -55,7 +44,6 @@ class Choose(Messenger):
 class Site:
     """A latent variable, with the median and spread of its prior on the unconstrained scale."""
 
-    transform: Transform
     centre: Tensor
     spread: Tensor
     support: Any
@@ -68,17 +56,18 @@ class PyroDensity:
     def __init__(self, model: Callable[[], Any]) -> None:
         self.model = model
         self.sites: dict[str, Site] = {}
-        with private_pyro(0):
-            trace = poutine.trace(self._run).get_trace(self._discover)
-        if not self.sites:
-            raise InputError("The Pyro model has no latent variable.")
-        self.observed: dict[str, Any] = {name: trace.nodes[name]["value"] for name in trace.observation_nodes}
-        self.dimension = sum(site.centre.numel() for site in self.sites.values())
         self.vectorised = True
-        try:
-            self.over_points(self.log_density)(torch.zeros(1, self.dimension, 2, dtype=torch.float64))
-        except RuntimeError:  # it branches on a value, or uses an operation that vmap lacks
-            self.vectorised = False
+        with private_pyro(0), self.context():
+            self.first_trace = poutine.trace(self._run).get_trace(self._discover)
+        sites = sample_sites(self.first_trace)
+        self.observed: dict[str, Tensor] = {name: site["value"] for name, site in sites.items() if site["is_observed"]}
+        self.dimension = sum(site.centre.numel() for site in self.sites.values())
+        frames = [frame for node in self.first_trace.nodes.values() for frame in node.get("cond_indep_stack", ())]
+        self.plate_depth = max((-frame.dim for frame in frames if frame.dim is not None), default=0)
+
+    def context(self, point: Tensor | None = None) -> AbstractContextManager[Any]:
+        """Within which the model runs once."""
+        return nullcontext()
 
     def _run(self, choose: Callable[[Any], Tensor]) -> None:
         with Choose(choose):
@@ -86,17 +75,13 @@ class PyroDensity:
 
     def _discover(self, message: Any) -> Tensor:
         prior = message["fn"]
-        if prior.support.is_discrete:
-            raise InputError(f"Variable {message['name']!r} is discrete. The engines need continuous ones.")
         transform = biject_to(prior.support)
         try:
             sample = transform.inv(prior.sample((256,)).double())
-            low, centre, high = sample.quantile(torch.tensor([0.25, 0.5, 0.75]), dim=0)
-        except NotImplementedError:  # an improper prior
-            centre = torch.zeros(transform.inverse_shape(prior.shape()))
-            low, high = centre - 1, centre + 1
-        spread = ((high - low) / 1.35).nan_to_num(1, 1)
-        self.sites[message["name"]] = Site(transform, centre, spread, prior.support, prior.shape())
+        except (RuntimeError, ValueError):  # an improper prior, or one that is undefined at its parents' centre
+            sample = torch.zeros(1, *transform.inverse_shape(prior.shape()))
+        centre, spread = centre_and_spread(sample, torch.tensor(not torch.equal(transform(sample), sample)))
+        self.sites[message["name"]] = Site(centre, spread, prior.support, prior.shape())
         return transform(centre)
 
     def trace(self, z: Tensor) -> tuple[Any, Tensor]:
@@ -115,19 +100,29 @@ class PyroDensity:
         trace = poutine.trace(self._run).get_trace(place)
         return trace, torch.stack(jacobian).sum()
 
+    def values(self, z: Tensor) -> Tensor:
+        """The latent variables, flattened and joined."""
+        nodes = self.trace(z)[0].nodes
+        return torch.cat([nodes[name]["value"].reshape(-1) for name in self.sites])
+
     def log_density(self, z: Tensor) -> Tensor:
         trace, jacobian = self.trace(z)
         return trace.log_prob_sum() + jacobian
 
-    def over_points(self, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-        """A function of one point, for points of shape (1, dimension, point)."""
-        batched = torch.vmap(function, in_dims=1, out_dims=-1, chunk_size=max(2**23 // self.terms, 1))
+    def over_points(self, function: Callable[[Tensor], Tensor], width: int) -> Callable[[Tensor], Tensor]:
+        """A function of one point, for points (1, dimension, point). It returns `width` numbers, or for 0 a scalar."""
+
+        def at_one(point: Tensor) -> Tensor:
+            with self.context(point):
+                return function(point)
 
         def in_turn(points: Tensor) -> Tensor:
-            return torch.stack([function(point) for point in points.unbind(1)], dim=-1)
+            return torch.stack([at_one(point) for point in points.unbind(1)], dim=-1)
+
+        batched = torch.vmap(at_one, in_dims=1, out_dims=-1, chunk_size=max(2**23 // self.terms, 1))
 
         def evaluate(points: Tensor) -> Tensor:
-            with poutine.block(), double_precision(), pyro.validation_enabled(False):
+            with plain_pyro():
                 return (batched if self.vectorised else in_turn)(points[0])[None]
 
         return evaluate
@@ -156,6 +151,7 @@ class PyroDensity:
             ]
             return torch.cat([each.reshape(-1) for each in scaled])
 
-        density, forth, back = map(self.over_points, (self.log_density, constrain, unconstrain))
+        density = self.over_points(self.log_density, 0)
+        forth, back = self.over_points(constrain, len(order)), self.over_points(unconstrain, self.dimension)
         units = torch.cat([site.spread.reshape(-1) for site in self.sites.values()])
         return Target(density, forth, back, units[None, :, None], self.terms, threadsafe=False)

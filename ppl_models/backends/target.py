@@ -12,6 +12,16 @@ from ppl_models.backends.threads import in_parallel
 CACHED_ELEMENTS = {"cpu": 2**20, "cuda": 2**27}
 STORED_ELEMENTS = {"cpu": 2**23, "cuda": 2**28}
 LEAST_WIDTH, MOST_WIDTH = 64, 256  # of what is computed for one point at a time
+VAGUE = 10.0  # the spread of a log or a logit, beyond which most of a prior's draws overflow
+
+
+def centre_and_spread(sample: Tensor, transformed: Tensor) -> tuple[Tensor, Tensor]:
+    """Of a prior's unconstrained draws, which lie along the first dimension. Where they say nothing, 0 and 1."""
+    low, centre, high = sample.nanquantile(sample.new_tensor([0.25, 0.5, 0.75]), dim=0, interpolation="nearest")
+    spread = (high - low) / 1.35
+    vague = transformed & (spread > VAGUE)
+    known = (spread > 0) & spread.isfinite() & ~vague
+    return centre.where(known, 0), spread.where(known, torch.where(vague, VAGUE, 1).to(spread))
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class Target:
     units: Tensor  # (dataset, dimension, 1): one unit of each coordinate, in the parameter or its log
     terms: int  # of the likelihood, which is what one point costs
     unimodal: bool = False
+    unfamiliar: bool = False  # a user's own, which may have any number of modes, anywhere
     threadsafe: bool = True
     rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
 

@@ -11,11 +11,14 @@ from arviz_stats.base import array_stats
 from scipy.special import logit
 
 from ppl_models.core.problem import Scale
+from ppl_models.core.text import percent
 
 INTERVAL = (0.025, 0.975)
 STATISTICS = ("mean", "sd", "median", "lower", "upper")
 MAX_R_HAT, MIN_ESS = 1.01, 400
-EVEN_WEIGHTS, USABLE_WEIGHTS, MAX_PARETO_K = 0.9, 0.5, 0.7
+BLOCKS = 1_000
+EVEN_WEIGHTS, MAX_PARETO_K = 0.9, 0.7
+MAX_WEIGHT_KL, LARGEST_WEIGHT = 0.05, 20  # in nats; in medians
 KEYS = ("r_hat", "ess_bulk", "ess_tail", "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
 
 
@@ -36,17 +39,25 @@ def positions(count: int, shares: Iterable[float]) -> list[int]:
 
 
 def summarise(values: np.ndarray) -> dict[str, float]:
+    if np.isnan(values).any():
+        return dict.fromkeys(STATISTICS, math.nan)
     at = positions(values.size, (0.5, *INTERVAL))
     figures = quietly(values.mean), quietly(values.std, ddof=1), *np.partition(values.ravel(), at)[at]
     return dict(zip(STATISTICS, map(float, figures), strict=True))
 
 
-def mcse(values: np.ndarray, method: str = "mean", prob: float | None = None) -> float:
-    """ArviZ treats a range below 1e-15 as constant, so it is given the values in sds."""
+def mcse(values: np.ndarray) -> float:
+    """The standard error of the mean. ArviZ treats a range below 1e-15 as constant, so it is given sds."""
     sd = quietly(values.std)
     if not 0 < sd < math.inf:
         return 0.0 if sd == 0 else math.nan
-    return sd * float(quietly(array_stats.mcse, (values - values.mean()) / sd, method=method, prob=prob))
+    return sd * float(quietly(array_stats.mcse, (values - values.mean()) / sd, method="mean"))
+
+
+def error_of_mean(series: np.ndarray) -> float:
+    """`mcse` from the means of blocks of draws, which is many times quicker. Chains are laid end to end."""
+    length = max(series.size // BLOCKS, 1)
+    return mcse(series.ravel()[: series.size // length * length].reshape(1, -1, length).mean(-1))
 
 
 def mixing(values: np.ndarray) -> dict[str, float]:
@@ -81,7 +92,6 @@ def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
 def weight_diagnostics(log_ratios: np.ndarray) -> dict[str, float]:
     if not np.isfinite(log_ratios.max()):
         return {"pareto_k": math.nan, "weight_ess": 0.0}
-    # Smoothed weights: the raw ESS is ruled by the single largest, and would let trust hang on the seed.
     weights, k = smoothed_weights(log_ratios)
     return {"pareto_k": k, "weight_ess": float(1 / (weights**2).sum() / len(weights))}
 
@@ -99,10 +109,24 @@ def sampler_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
     return doubts
 
 
-def approximation_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
-    """Why a VI fit is not trusted. Nearly constant weights have a meaningless Pareto k, so it is not asked."""
-    doubts = [] if diagnostics["converged"] else ["its optimiser did not converge"]
-    share, k = diagnostics["weight_ess"], diagnostics["pareto_k"]
-    if not (share >= EVEN_WEIGHTS or (share >= USABLE_WEIGHTS and k <= MAX_PARETO_K)):
-        doubts.append(f"its importance weights are uneven (ESS {share:.0%} of the draws, Pareto k {k:.2f})")
+def kl_bound(log_ratios: np.ndarray) -> np.ndarray:
+    """KL(q || posterior) as the weights along the last axis show it, plus two Monte Carlo errors.
+
+    The weights' ESS and Pareto k are ruled by the largest few, and change from seed to seed. This is a mean.
+    """
+    with np.errstate(all="ignore"):
+        capped = np.minimum(log_ratios - np.median(log_ratios, -1, keepdims=True), math.log(LARGEST_WEIGHT))
+        relative = capped - np.log(np.exp(capped).mean(-1, keepdims=True))
+        terms = np.expm1(relative) - relative
+        bound = terms.mean(-1) + 2 * terms.std(-1) / math.sqrt(terms.shape[-1])
+    return np.nan_to_num(bound, nan=np.inf, posinf=np.inf)
+
+
+def approximation_doubts(converged: bool, log_ratios: np.ndarray) -> list[str]:
+    """Why a VI fit is not trusted."""
+    doubts = [] if converged else ["its optimiser did not converge"]
+    if outside := np.isneginf(log_ratios).mean():
+        doubts.append(f"{percent(outside)} of its draws lie where the posterior has no density")
+    elif (kl := kl_bound(log_ratios)) > MAX_WEIGHT_KL:
+        doubts.append(f"its importance weights are uneven (a KL divergence of {kl:.2g} nats, above {MAX_WEIGHT_KL})")
     return doubts

@@ -58,7 +58,7 @@ def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveChe
     if isinstance(problem.priors.get("sigma"), float):
         above = stats.chi2.sf(scatter, subjects).mean()
         p_values["the scatter, given the fixed sigma"] = 2 * min(above, 1 - above)
-    return [PredictiveCheck(what, float(p), bool(p < ALARM / len(p_values))) for what, p in p_values.items()]
+    return [PredictiveCheck(what, float(p), not p >= ALARM / len(p_values)) for what, p in p_values.items()]
 
 
 def loo(problem: Regression, values: Tensor) -> Loo:

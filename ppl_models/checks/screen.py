@@ -44,13 +44,3 @@ def tail_ess(chains: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """The smaller ESS of the two tails, beyond the 5% and 95% quantiles."""
     beyond = torch.stack([chains <= low[..., None, None], chains >= high[..., None, None]])
     return mixing(beyond.float())[1].amin(0)
-
-
-def even_weights(log_ratios: Tensor) -> np.ndarray:
-    """Whether each approximation's weights pass. Only those near the line are worth Pareto smoothing."""
-    share = (1 / log_ratios.softmax(-1).square().sum(-1) / log_ratios.shape[-1]).cpu().numpy()
-    passed = share > 0.95
-    for at in np.flatnonzero(~passed & (share > 0.2)):
-        found = diagnostics.weight_diagnostics(log_ratios[at].cpu().numpy())
-        passed[at] = not diagnostics.approximation_doubts(found | {"converged": True})
-    return passed

@@ -48,7 +48,7 @@ def sensitivity(stated: Any, default: Any) -> Sensitivity:
             before, after = (on_scale(fit.draws[name], scale) for fit in (stated, default))
             move = abs(before.mean() - after.mean()) / max(before.std(), after.std())
             rows[name] = np.median(stated.draws[name]), np.median(default.draws[name]), move
-    pairs = {subject: (call, default.decisions[subject]) for subject, call in stated.decisions.items()}
+    pairs = {subject: (call, default.calls[subject]) for subject, call in stated.calls.items()}
     changed = {
         subject: (before, after)
         for subject, (before, after) in pairs.items()

@@ -85,16 +85,17 @@ def agree(
     ],
     out: Out,
     rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Rename a quantity or a vector.")] = None,
+    quantities: Annotated[str | None, Option(metavar="A,B", help="Compare only these quantities or vectors.")] = None,
     scale: Annotated[
         list[str] | None, Option(metavar="NAME=SCALE", help="Compare on the linear, log or logit scale.")
     ] = None,
     tolerance: Annotated[list[str] | None, Option(metavar="GAP=X", help="mean=0.1, sd=1.1 or interval=0.25.")] = None,
     strict: Strict = False,
 ) -> None:
-    """Judge anyone's draws: netCDF, CmdStan's CSV or a plain table."""
+    """Judge anyone's draws: netCDF, zarr, CmdStan's CSV or a plain table."""
     from ppl_models.cli import commands
 
-    raise typer.Exit(commands.agree(draws, out, rename or [], scale or [], tolerance or [], strict))
+    raise typer.Exit(commands.agree(draws, out, rename or [], quantities, scale or [], tolerance or [], strict))
 
 
 @app.command()

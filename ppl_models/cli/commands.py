@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 import ppl_models as ppl
-from ppl_models.cli.inputs import analysis_of, pairs
+from ppl_models.cli.inputs import analysis_of, pairs, split
 from ppl_models.core.errors import InputError
 from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
 from ppl_models.files.analysis import Analysis
@@ -43,8 +43,7 @@ def _show(result: object, report: Path) -> None:
 def _finish(comparison: ppl.Comparison, out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool) -> int:
     report = comparison.save(out, inputs=inputs, analysis=analysis)
     _show(comparison, report)
-    agreed = set(comparison.verdicts.values()) <= {"reference", "agrees"}
-    return int(comparison.reference is None or (strict and not agreed))
+    return int(comparison.reference is None or (strict and not comparison.all_agree))
 
 
 def compare(source: Path, out: Path, flags: dict[str, Any], seed: int | None, engines: str | None, strict: bool) -> int:
@@ -98,7 +97,13 @@ def priors(source: Path, out: Path, flags: dict[str, Any]) -> None:
 
 
 def agree(
-    sources: list[str], out: Path, rename: list[str], scales: list[str], tolerances: list[str], strict: bool
+    sources: list[str],
+    out: Path,
+    rename: list[str],
+    quantities: str | None,
+    scales: list[str],
+    tolerances: list[str],
+    strict: bool,
 ) -> int:
     stems = [Path(source).name.split(".")[0] for source in sources]
     names = stems if len(set(stems)) == len(stems) and all(stems) else sources
@@ -114,6 +119,7 @@ def agree(
     Folder(out, inputs).check([REPORT, RESULTS, *draws_files(names).values()])
     settings: dict[str, Any] = {
         "rename": pairs("rename", rename),
+        "quantities": None if quantities is None else split(quantities),
         "scales": pairs("scale", scales),
         "tolerances": pairs("tolerance", tolerances),
     }

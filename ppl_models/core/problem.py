@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ppl_models.backends.pyro_target import PyroDensity
     from ppl_models.backends.target import Target
 
 # The scale on which a quantity is compared; None leaves it out.
@@ -42,6 +43,7 @@ class Problem(ABC):
     potencies: Mapping[str, str] = {}  # each quantity that measures potency, with its own benefit
     target_direction: str | None = None
     constants: Sequence[str] = ()  # parameters that a constraint holds still, as on a correlation's diagonal
+    cautions: Sequence[Note] = ()  # that hold whatever the draws
 
     @property
     @abstractmethod
@@ -65,6 +67,10 @@ class Problem(ABC):
     @abstractmethod
     def pyro_model(self) -> Callable[[], Any]:
         """The Pyro declaration of a single data set."""
+
+    @abstractmethod
+    def pyro_density(self) -> PyroDensity:
+        """That declaration as a log density."""
 
     @abstractmethod
     def pymc_model(self) -> Any:

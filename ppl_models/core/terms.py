@@ -1,7 +1,6 @@
 """Predictors as the columns of a design matrix."""
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,11 +59,6 @@ def read_predictors(columns: Columns, names: Sequence[str], reference: Mapping[s
 
 def terms_of(predictors: Sequence[Predictor]) -> list[str]:
     return [term for predictor in predictors for term in predictor.terms]
-
-
-def element_names(name: str, labels: Sequence[Iterable[object]]) -> list[str]:
-    """A name for each element of an array, given the labels along each of its dimensions."""
-    return [f"{name}[{','.join(map(str, index))}]" if index else name for index in itertools.product(*labels)]
 
 
 def design_matrix(predictors: Sequence[Predictor], values: Mapping[str, np.ndarray], rows: int) -> np.ndarray:

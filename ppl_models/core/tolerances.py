@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from ppl_models.core.errors import InputError
@@ -12,7 +11,10 @@ from ppl_models.core.settings import Settings
 
 
 class Tolerances(Settings):
-    """`mean` and each end of the `interval` in the yardstick's sds, and a factor for the `sd`."""
+    """`mean` and each end of the `interval` in the yardstick's sds, and a factor for the `sd`.
+
+    Those of the tails and of combinations of parameters follow from these three.
+    """
 
     mean: Annotated[float, Field(gt=0)] = 0.1
     sd: Annotated[float, Field(gt=1)] = 1.1
@@ -24,5 +26,19 @@ class Tolerances(Settings):
             raise InputError(f"`tolerances` must give any of mean, sd and interval, not be {given!r}.")
         return cls(**dict(given or {}))
 
-    def of_gaps(self) -> np.ndarray:
-        return np.array([self.mean, math.log(self.sd), self.interval, self.interval])
+    def of_gaps(self) -> dict[str, float]:
+        """By statistic, in the units of its gap."""
+        log_sd = math.log(self.sd)
+        return {
+            "mean": self.mean,
+            "sd": log_sd,
+            "lower": self.interval,
+            "upper": self.interval,
+            "lower tail": 2 * self.interval,
+            "upper tail": 2 * self.interval,
+            "shape": log_sd / 3,
+            "not finite": self.mean / 2,
+            "joint mean": 2 * self.mean,
+            "joint sd": log_sd,
+            "curved sd": 2.5 * log_sd,
+        }

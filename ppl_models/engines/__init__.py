@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -28,17 +28,30 @@ class Engine:
     sampler: bool
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def start(self, problem: Problem, seed: Any, **options: Any) -> Source:
-        """Do what is needed only once, such as compiling or optimising."""
+    def require(self, problem: Problem) -> None:
         if self.backend not in problem.backends:
             raise InputError(f"{self.name} needs a declaration of the model that was not given.")
+
+    def start(
+        self,
+        problem: Problem,
+        seed: Any,
+        aids: Mapping[str, Any] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Source:
+        """Do what is needed only once, such as compiling or optimising.
+
+        `options` are the user's. `aids` are ours, and fill the engine's keyword-only arguments.
+        """
+        self.require(problem)
         start = import_module(f"ppl_models.engines.{self.module}").start
-        known = list(inspect.signature(start).parameters)[2:]
-        for option in options:
+        arguments = list(inspect.signature(start).parameters.values())[2:]
+        known = [each.name for each in arguments if each.kind != each.KEYWORD_ONLY]
+        for option in options or ():
             if option not in known:
                 raise unknown(f"option of {self.name}:", option, known)
         random = np.random.default_rng([*np.ravel(seed), *self.name.encode()])
-        return start(problem, random, **(self.settings | options))
+        return start(problem, random, **{**self.settings, **(options or {}), **(aids or {})})
 
 
 ENGINES = {
@@ -55,6 +68,12 @@ ENGINES = {
 }
 DEFAULT_ENGINES = tuple(ENGINES)[:6]
 YARDSTICKS = ("torch-metropolis", "pymc-nuts")
+
+
+def yardsticks_for(problem: Problem) -> list[str]:
+    """In the order in which they are tried. A model that is written in PyMC alone starts with PyMC's sampler."""
+    names = YARDSTICKS if "pyro" in problem.backends else YARDSTICKS[::-1]
+    return [name for name in names if ENGINES[name].backend in problem.backends]
 
 
 def engine_named(name: str) -> Engine:

@@ -56,10 +56,11 @@ class Gaussian:
         points, some = self.at(standard), slice(WEIGHTED_DRAWS)
         log_q = standard_normal_log_density(standard[..., some]) - self.diagonal.log().sum(-1, keepdim=True)
         fresh = self.at(noise.even_normal(target.dimension, min(count, ELBO_POINTS)))
+        elbo = self.elbo(fresh, target.log_density(fresh))
         return Draws(
             target.constrain(points).unflatten(2, (4, -1)),
-            converged=converged,
-            elbo=self.elbo(fresh, target.log_density(fresh)),
+            converged=converged & elbo.isfinite(),
+            elbo=elbo,
             elbo_trace=trace,
             log_ratios=target.log_density(points[..., some]) - log_q,
         )

@@ -11,6 +11,7 @@ from ppl_models.engines.noise import Noise
 STEP_LENGTHS = (0.0, 0.004, 0.03, 0.125, 0.3, 0.6, 1.0, 1.6)
 PROBE = 1e-4  # in posterior sds, for differences of the gradient
 TRIES_PER_START = 16
+STEEPEST = 1e100  # a gradient whose square is still finite
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,31 @@ class Laplace:
     root: Tensor  # (dataset, start, dimension, dimension)
     log_mass: Tensor  # (dataset, start)
 
+    def __len__(self) -> int:
+        return self.log_mass.shape[1]
+
+    def __getitem__(self, starts: Tensor | list[int]) -> "Laplace":
+        return Laplace(self.mode[:, starts], self.root[:, starts], self.log_mass[:, starts])
+
+    def __add__(self, other: "Laplace") -> "Laplace":
+        return Laplace(*(torch.cat(pair, 1) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
+
     def best(self) -> tuple[Tensor, Tensor]:
         """The mode and root of the Gaussian that holds the most posterior mass."""
-        datasets, start = torch.arange(len(self.mode)), self.log_mass.argmax(1)
+        datasets, start = torch.arange(len(self.mode)), self.log_mass.nan_to_num(-torch.inf).argmax(1)
         return self.mode[datasets, start], self.root[datasets, start]
 
 
-def find_modes(target: Target, starts: int, noise: Noise, iterations: int = 60) -> Laplace:
+def find_modes(target: Target, starts: int, noise: Noise) -> Laplace:
     """Climb from several scattered starts at once."""
-    datasets, dimension = target.datasets, target.dimension
+    tries = noise.normal(target.datasets, starts, target.dimension, TRIES_PER_START)
+    tries[:, 0, :, 0] = 0  # the centre of the prior
+    return climb(target, tries)
+
+
+def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
+    """Climb from the highest of each start's tries, which are (dataset, start, dimension, try)."""
+    datasets, starts, dimension, _ = tries.shape
 
     def side_by_side(points: Tensor) -> Tensor:  # (dataset, start, dimension, n) to columns
         return points.transpose(1, 2).flatten(2)
@@ -38,8 +55,6 @@ def find_modes(target: Target, starts: int, noise: Noise, iterations: int = 60) 
         height, best = target.log_density(side_by_side(points)).view(datasets, starts, -1).max(-1)
         return points.take_along_dim(best[..., None, None], dim=-1), height
 
-    tries = noise.normal(datasets, starts, dimension, TRIES_PER_START)
-    tries[:, 0, :, 0] = 0  # the centre of the prior
     point, height = highest(tries)
     lengths = point.new_tensor(STEP_LENGTHS)
     root = torch.eye(dimension).to(point).expand(datasets, starts, -1, -1)
@@ -47,7 +62,7 @@ def find_modes(target: Target, starts: int, noise: Noise, iterations: int = 60) 
     for _ in range(iterations):
         # Derivatives are taken along the columns of `root`, so the Hessian stays well conditioned.
         probes = torch.cat([point, point + PROBE * root], dim=-1)
-        gradients = target.with_gradient(side_by_side(probes))[1].nan_to_num_(0, 0, 0)
+        gradients = target.with_gradient(side_by_side(probes))[1].nan_to_num_(0, 0, 0).clamp_(-STEEPEST, STEEPEST)
         gradients = gradients.view(datasets, dimension, starts, -1).transpose(1, 2)
         gradient = gradients[..., :1]
         curvature = root.mT @ (gradient - gradients[..., 1:]) / PROBE

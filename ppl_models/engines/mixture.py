@@ -21,6 +21,22 @@ class Mixture:
     root: Tensor  # (dataset, component, dimension, dimension)
     df: int  # even
 
+    @classmethod
+    def around(cls, weight: Tensor, centre: Tensor, root: Tensor, df: int, noise: Noise) -> "Mixture":
+        """Components nudged off their centres, so that those which share one can part."""
+        nudge = root @ noise.normal(*centre.shape) * (0.7 if weight.shape[1] > 1 else 0)
+        return cls(weight, centre + nudge, root, df)
+
+    @classmethod
+    def of(cls, points: Tensor, components: int, noise: Noise) -> "Mixture":
+        """A start for `refit`, as wide as one data set's points. In many dimensions, one component is all they fit."""
+        components = components if points.shape[1] <= 12 else 1
+        covariance = torch.atleast_2d(points[0].cov())
+        steadied = covariance + torch.diag(1e-12 * covariance.diag() + 1e-30)
+        root = torch.linalg.cholesky(steadied).expand(1, components, -1, -1)
+        centre = points.mean(-1, keepdim=True).expand(1, components, -1, -1)
+        return cls.around(points.new_full((1, components, 1), 1 / components), centre, root, 30, noise)
+
     def sample(self, count: int, noise: Noise) -> Tensor:
         """Points of shape (dataset, dimension, count)."""
         datasets, components, dimension, _ = self.root.shape
@@ -36,13 +52,18 @@ class Mixture:
     def log_density(self, points: Tensor) -> Tensor:
         return self._log_joint(points)[0].logsumexp(1)
 
+    def squared_distances(self, points: Tensor) -> Tensor:
+        """From each component's centre, in its own scale, as (dataset, component, point)."""
+        return (self._log_joint(points)[1] - 1) * self.df
+
     def refit(self, points: Tensor) -> "Mixture":
         """A few steps of the EM algorithm towards these points."""
-        mixture, dimension = self, points.shape[1]
-        points = points[..., :: points.shape[-1] // (600 * dimension) | 1].contiguous()  # odd, to meet every chain
+        mixture, components, dimension = self, *self.root.shape[1:3]
+        enough = 200 * max(components, 3) * dimension
+        points = points[..., :: points.shape[-1] // enough | 1].contiguous()  # an odd stride meets every chain
         # Each component is anchored by imaginary points where it stood, so that none collapses.
         anchor = 4.0 + dimension**2 / 2
-        for _ in range(1 if self.weight.shape[1] == 1 else 2):
+        for _ in range(1 if components == 1 else 2):
             log_joint, stretch = mixture._log_joint(points)
             share = log_joint.softmax(1)
             pull = (share * (1 + dimension / self.df) / stretch)[:, :, None]  # far points pull less

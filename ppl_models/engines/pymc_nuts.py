@@ -21,6 +21,7 @@ def start(
     random: np.random.Generator,
     chains: int = 4,
     target_accept: float = TARGETS[0],
+    *,
     worker: Executor | None = None,
 ) -> Source:
     chains = whole_number("chains", chains, 2, 1024)

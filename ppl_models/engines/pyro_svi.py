@@ -4,6 +4,7 @@ Adam takes steps of one size in every direction, so the model is first centred a
 curvature. The answer is the average of the later steps, never the last one.
 """
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +16,15 @@ from pyro.infer import SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal, init_to_mean
 from torch import Tensor
 
-from ppl_models.backends.pyro_target import PyroDensity, private_pyro
+from ppl_models.backends.pyro_state import private_pyro
 from ppl_models.backends.target import Target
 from ppl_models.core.draws import Draws
 from ppl_models.core.errors import whole_number
 from ppl_models.core.problem import Problem
 from ppl_models.engines import Source
 from ppl_models.engines.gaussian import Gaussian
-from ppl_models.engines.laplace import find_modes, gaussian_root
+from ppl_models.engines.laplace import gaussian_root
+from ppl_models.engines.modes import starting_modes
 from ppl_models.engines.noise import Noise
 
 FIRST_RATE, LAST_RATE, DECAY_STEPS = 0.1, 0.01, 200
@@ -30,16 +32,21 @@ CHECK_EVERY, FEWEST_STEPS = 100, 300
 SETTLED = 0.02  # how far two successive averages may typically lie apart, in sds
 
 
-def optimise(target: Target, mean_field: bool, steps: int, noise: Noise) -> tuple[Gaussian, bool, list[float]]:
+def optimise(
+    target: Target, plate_depth: int, mean_field: bool, steps: int, noise: Noise
+) -> tuple[Gaussian, bool, list[float]]:
     with torch.no_grad():
-        mode, axes = find_modes(target, 1 if target.unimodal else 4, noise).best()
+        mode, axes = starting_modes(target, 4, noise).best()
     scale = gaussian_root(axes, mean_field)
 
     def standardised_model() -> None:
         flat = dist.Normal(torch.zeros(target.dimension), 1.0).to_event(1).mask(False)
         standard = pyro.sample("standard", flat)
         points = mode + scale @ standard.reshape(-1, target.dimension).T
-        pyro.factor("posterior", target.density(points).reshape(standard.shape[:-1]))
+        if points.requires_grad:  # one particle without density must not spoil the step
+            points.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
+        density = target.density(points).nan_to_num(-math.inf, -math.inf, -math.inf)
+        pyro.factor("posterior", density.reshape(standard.shape[:-1]))
 
     class MeanField(AutoDiagonalNormal):
         """The same family, but its mean steps along the posterior's axes, or Adam would crawl up a ridge."""
@@ -50,7 +57,8 @@ def optimise(target: Target, mean_field: bool, steps: int, noise: Noise) -> tupl
     family = MeanField if mean_field else AutoMultivariateNormal
     guide = family(standardised_model, init_loc_fn=init_to_mean, init_scale=1.0)
     particles = int(np.clip(2**14 // target.terms, 64, 256) if target.terms < 2**17 else 16)
-    loss = Trace_ELBO(num_particles=particles, vectorize_particles=True, max_plate_nesting=0)
+    # Pyro hands out plates' dimensions globally, so the particles' plate must leave the model's theirs.
+    loss = Trace_ELBO(num_particles=particles, vectorize_particles=True, max_plate_nesting=plate_depth)
     rate = FIRST_RATE / max(1, target.dimension / 5) ** 0.5
     scheduler = pyro.optim.LambdaLR(  # type: ignore[attr-defined]
         {
@@ -69,6 +77,8 @@ def optimise(target: Target, mean_field: bool, steps: int, noise: Noise) -> tupl
         visited.append(_mean_and_root(guide.get_posterior()))
         if len(trace) % CHECK_EVERY == 0 and len(trace) >= FEWEST_STEPS:
             settled = _has_settled(torch.stack(visited[len(visited) // 3 :]))
+            if max(trace[-CHECK_EVERY:]) == -math.inf:  # the family reaches beyond the posterior's support
+                break
     mean, root = torch.stack(visited[len(visited) // 3 :]).mean(0).tensor_split([1], dim=1)
     return Gaussian(mode + scale @ mean, scale @ root), settled, trace
 
@@ -86,9 +96,10 @@ def _has_settled(visited: Tensor) -> bool:
 
 def start(problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
     steps = whole_number("steps", steps, 1, 10**7)
-    target, noise = PyroDensity(problem.pyro_model()).target(problem), Noise(random, torch.device("cpu"))
+    density, noise = problem.pyro_density(), Noise(random, torch.device("cpu"))
+    target = density.target(problem)
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():
-        q, settled, trace = optimise(target, mean_field, steps, noise)
+        q, settled, trace = optimise(target, density.plate_depth, mean_field, steps, noise)
 
     def draw(count: int) -> Draws:
         drawn = q.draw(target, count, noise, torch.tensor([settled]), trace)

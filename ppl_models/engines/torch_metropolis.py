@@ -19,8 +19,9 @@ from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, whole_number
 from ppl_models.core.problem import Problem
 from ppl_models.engines import Source
-from ppl_models.engines.laplace import Laplace, find_modes
+from ppl_models.engines.laplace import Laplace
 from ppl_models.engines.mixture import Mixture
+from ppl_models.engines.modes import starting_modes
 from ppl_models.engines.noise import Noise
 
 ACCEPTANCE = 0.32  # the aim for walks, in the middle of 0.20 to 0.45
@@ -111,21 +112,24 @@ def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) 
     return state, torch.cat(paths, 2)[:, :, :steps], torch.cat(probabilities, 1).mean(1)
 
 
-def first_proposal(modes: Laplace, noise: Noise) -> Mixture:
-    """A component at each mode, nudged so that those which found the same one can part."""
+def first_proposal(modes: Laplace, least: int, noise: Noise) -> Mixture:
+    """A component at each mode, or several if there are fewer modes than `least`."""
+    modes = modes[list(range(len(modes))) * math.ceil(least / len(modes))]
     _, components, dimension, _ = modes.root.shape
     weight = 0.9 * modes.log_mass.softmax(1).nan_to_num(1 / components) + 0.1 / components
-    nudge = modes.root @ noise.normal(*modes.mode.shape) * (0.7 if components > 1 else 0)
     # The more dimensions, the more a heavy tail wastes proposals on the wrong radius.
-    return Mixture(weight[..., None], modes.mode + nudge, modes.root, df=2 * min(max(dimension + 2, 6), 50))
+    return Mixture.around(weight[..., None], modes.mode, modes.root, 2 * min(max(dimension + 2, 6), 50), noise)
 
 
-def warm_up(target: Target, chains: int, steps: int, jumps: int, noise: Noise) -> tuple[State, Kernel]:
-    """Start the chains scattered, and learn both moves from where they go."""
+def warm_up(
+    target: Target, modes: Laplace | None, chains: int, steps: int, jumps: int, noise: Noise
+) -> tuple[State, Kernel]:
+    """Start the chains scattered around the modes, and learn both moves from where they go."""
     dimension = target.dimension
     affordable = chains * steps // (25 * dimension**2)  # components that the warm-up's draws can fit
-    modes = find_modes(target, 1 if target.unimodal else max(2, min(affordable, COMPONENTS)), noise)
-    proposal, shape = first_proposal(modes, noise), modes.best()[1]
+    components = 1 if target.unimodal else max(2, min(affordable, COMPONENTS))
+    modes = modes or starting_modes(target, components, noise)
+    proposal, shape = first_proposal(modes, components, noise), modes.best()[1]
     start = replace(proposal, root=2 * proposal.root).sample(chains, noise)
     state = State(start, target.log_density(start))
     size = start.new_full((target.datasets, 1, 1), 2.2 / math.sqrt(dimension))
@@ -167,8 +171,13 @@ def start(
     chains: int | None = None,
     step_size: float | None = None,
     device: str = "cpu",
+    *,
+    modes: Laplace | None = None,
 ) -> Source:
-    """`step_size` fixes the sd of the textbook walk, in each parameter's units or, if positive, its log's."""
+    """`step_size` fixes the sd of the textbook walk, in each parameter's units or, if positive, its log's.
+
+    `modes`, in the plain target's coordinates, stand in for the search that warm-up begins with.
+    """
     whole_number("jumps", jumps, 0, 1000)
     whole_number("chains", 2 if chains is None else chains, 2, 2**16)
     if not 0 < burn_in < 1:
@@ -176,7 +185,9 @@ def start(
     if step_size is not None and (jumps or not 0 < step_size < math.inf):
         raise InputError("step_size must be positive, and belongs to the engine torch-metropolis:random-walk.")
     target = problem.target(device)
-    target, noise = (target.rounder or target) if jumps else target, Noise(random, target.device)
+    if jumps and target.rounder and not modes:
+        target = target.rounder
+    noise = Noise(random, target.device)
 
     @torch.inference_mode()
     def draw(count: int) -> Draws:
@@ -185,7 +196,7 @@ def start(
         steps = math.ceil(count / width)
         discarded = max(1, round(steps * burn_in / (1 - burn_in)))
         if step_size is None:
-            state, kernel = warm_up(target, width, discarded, jumps, noise)
+            state, kernel = warm_up(target, modes, width, discarded, jumps, noise)
         else:
             step = torch.diag_embed(step_size / target.units[..., 0])
             state, kernel = textbook_warm_up(target, width, discarded, step, noise)

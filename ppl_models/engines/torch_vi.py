@@ -16,8 +16,9 @@ from ppl_models.core.errors import whole_number
 from ppl_models.core.problem import Problem
 from ppl_models.engines import Source
 from ppl_models.engines.gaussian import Gaussian
-from ppl_models.engines.laplace import find_modes, gaussian_root
+from ppl_models.engines.laplace import gaussian_root
 from ppl_models.engines.lbfgs import Optimum, maximise
+from ppl_models.engines.modes import starting_modes
 from ppl_models.engines.noise import Noise
 
 
@@ -25,7 +26,7 @@ def optimise(target: Target, mean_field: bool, points: int, iterations: int, noi
     """The Gaussian with the highest ELBO."""
     dimension = target.dimension
     with torch.no_grad():
-        mode, axes = find_modes(target, 1 if target.unimodal else 4, noise).best()
+        mode, axes = starting_modes(target, 4, noise).best()
     first_root = gaussian_root(axes, mean_field)
     standard = noise.even_normal(dimension, points)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import gzip
-import io
-import re
-from collections.abc import Mapping, Sequence
+import json
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -14,14 +14,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.columns import Columns, fold
+from ppl_models.core.columns import as_numbers, fold
+from ppl_models.core.elements import element_names, stem
 from ppl_models.core.errors import InputError
-from ppl_models.core.terms import element_names
-from ppl_models.files.tables import read_table
+from ppl_models.files import stan
+from ppl_models.files.tables import read_table, read_text
 
 MAX_QUANTITIES, FEWEST_DRAWS = 5_000, 8
 CHAIN_COLUMNS = ("chain", ".chain", "chain__")
-COUNTERS = ("draw", "iteration", ".draw", ".iteration")
+COUNTERS = (".iteration", "iteration", "iter__", "draw", ".draw", "draw__")
+OF_STAN_OR_R = {".chain", ".draw", ".iteration", "lp__", "chain__"}
+WEIGHTS = ".log_weight"
+LAYOUT = "Arrays are (chain, draw), or (chain, draw, ...) for a vector; give a vector from one chain as x[None]."
 
 
 @dataclass(frozen=True)
@@ -31,23 +35,28 @@ class Foreign:
     draws: dict[str, np.ndarray]
     sampler: bool = True
     divergences: int | None = None
+    parameters: list[str] | None = None  # if the source tells them from derived quantities
 
 
-def read_draws(source: Any) -> Foreign:
+def read_draws(source: Any, wanted: Collection[str] = ()) -> Foreign:
+    """Of a source with too many quantities, only those `wanted` are kept, as elements or as whole vectors."""
     found = _read(source)
-    if not 0 < len(found.draws) <= MAX_QUANTITIES:
-        raise InputError(f"it has {len(found.draws):,} quantities; it needs from 1 to {MAX_QUANTITIES:,}.")
-    shapes = {values.shape for values in found.draws.values()}
+    draws = {name: values for name, values in found.draws.items() if name != WEIGHTS}
+    if WEIGHTS in found.draws and np.ptp(found.draws[WEIGHTS]) != 0:
+        raise InputError(f"its draws have unequal weights ({WEIGHTS}). Resample them first, as resample_draws does.")
+    if len(draws) > MAX_QUANTITIES and wanted:
+        draws = {name: values for name, values in draws.items() if name in wanted or stem(name) in wanted}
+    if not 0 < len(draws) <= MAX_QUANTITIES:
+        advice = " Choose some with `quantities` (--quantities)." if draws else ""
+        raise InputError(f"it has {len(draws):,} quantities; it needs from 1 to {MAX_QUANTITIES:,}.{advice}")
+    shapes = {values.shape for values in draws.values()}
     if len(shapes) > 1:
         raise InputError(f"its quantities have different numbers of chains and draws: {sorted(shapes)}.")
     if (length := shapes.pop()[1]) < FEWEST_DRAWS:
-        raise InputError(
-            f"its chains have {length} draws each. Arrays are (chain, draw), or (chain, draw, ...) for a vector."
-        )
-    for name, values in found.draws.items():
-        if np.isnan(values).any():
-            raise InputError(f"{name!r} has draws that are not numbers.")
-    return found
+        raise InputError(f"its chains have {length} draws each. {LAYOUT}")
+    if all(np.isnan(values).any() for values in draws.values()):
+        raise InputError("each of its quantities has draws that are not numbers.")
+    return replace(found, draws={name: values.astype(float, order="C") for name, values in draws.items()})
 
 
 def _read(source: Any) -> Foreign:
@@ -62,22 +71,37 @@ def _read(source: Any) -> Foreign:
     if hasattr(source, "posterior") or hasattr(source, "data_vars"):
         return _tree(source)
     if isinstance(source, Mapping):
-        return Foreign(
-            {name: row for key, values in source.items() for name, row in _elements(str(key), values).items()}
-        )
+        return _arrays({str(name): _numbers(name, values) for name, values in source.items()})
     raise InputError(f"a {type(source).__name__} does not hold draws that can be read.")
 
 
-def _elements(name: str, values: Any, labels: Sequence[Sequence[Any]] | None = None) -> dict[str, np.ndarray]:
-    """An array (draw), (chain, draw) or (chain, draw, ...) as scalar quantities."""
+def _numbers(name: str, values: Any) -> np.ndarray:
     try:
-        array = np.atleast_2d(np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype=float))
+        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+        return np.atleast_1d(array if array.dtype.kind in "fiub" else np.array(array.tolist(), float))
     except (TypeError, ValueError):
         raise InputError(f"{name!r} is not an array of numbers.") from None
-    if np.prod(array.shape[2:]) > MAX_QUANTITIES:
-        raise InputError(f"{name!r} has {np.prod(array.shape[2:]):,} elements; the limit is {MAX_QUANTITIES:,}.")
-    names = element_names(name, labels or [range(size) for size in array.shape[2:]])
-    return dict(zip(names, np.moveaxis(array.reshape(*array.shape[:2], len(names)), -1, 0).copy(), strict=True))
+
+
+def _arrays(arrays: dict[str, np.ndarray]) -> Foreign:
+    """Arrays lead with the chain, unless one shows that they lead with the draw, as Pyro's `Predictive` gives them."""
+    if any(array.shape[1:2] in ((), (1,)) for array in arrays.values()) and len(set(map(len, arrays.values()))) == 1:
+        arrays = {name: array.squeeze()[None] if len(array) > 1 else array for name, array in arrays.items()}
+    draws: dict[str, np.ndarray] = {}
+    for name, array in arrays.items():
+        array = np.atleast_2d(array)
+        if len(array) > array.shape[1]:
+            raise InputError(f"{name!r} would have {len(array):,} chains of {array.shape[1]:,} draws each. {LAYOUT}")
+        draws |= _elements(name, array, [range(size) for size in array.shape[2:]])
+    return Foreign(draws)
+
+
+def _elements(name: str, array: np.ndarray, labels: Sequence[Sequence[Any]]) -> dict[str, np.ndarray]:
+    """An array (chain, draw, ...) as scalar quantities."""
+    names = element_names(name, labels)
+    if len(set(names)) < len(names):
+        raise InputError(f"two elements of {name!r} have the same label.")
+    return dict(zip(names, np.moveaxis(array.reshape(*array.shape[:2], len(names)), -1, 0), strict=True))
 
 
 def _mcmc(mcmc: Any) -> Foreign:
@@ -88,9 +112,8 @@ def _mcmc(mcmc: Any) -> Foreign:
         return _tree(from_numpyro(mcmc, log_likelihood=False))
     # ArviZ's converter for Pyro exists in one of its generations only.
     diverged = mcmc.diagnostics().get("divergences")
-    return replace(
-        _read(mcmc.get_samples(group_by_chain=True)), divergences=diverged and sum(map(len, diverged.values()))
-    )
+    found = _read(mcmc.get_samples(group_by_chain=True))
+    return replace(found, divergences=diverged and sum(map(len, diverged.values())))
 
 
 def _tree(tree: Any) -> Foreign:
@@ -103,70 +126,71 @@ def _tree(tree: Any) -> Foreign:
         if not name.endswith("__"):  # PyMC's transformed copies
             variable = variable.transpose("chain", "draw", ...)
             labels = [variable[dimension].values.tolist() for dimension in variable.dims[2:]]
-            elements = _elements(name, variable.values, labels)
+            elements = _elements(name, _numbers(name, variable.values), labels)
             draws |= dict(zip(labels[0], elements.values(), strict=True)) if name == LABELLED else elements
-    statistics = getattr(tree, "sample_stats", {})
+    statistics, stated = getattr(tree, "sample_stats", {}), posterior.attrs
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else None
-    return Foreign(draws, posterior.attrs.get("method") != "approximation", divergences)
+    # PyMC's samplers record their time and statistics. Its approximations record nothing.
+    fitted = stated.get("inference_library") == "pymc" and "sampling_time" not in stated and not statistics
+    parameters = json.loads(stated["parameters"]) if "engine" in stated and "parameters" in stated else None
+    return Foreign(draws, not fitted and stated.get("method") != "approximation", divergences, parameters)
 
 
 def _table(frame: pd.DataFrame) -> Foreign:
-    chain = next((name for name in frame.columns if fold(name) in CHAIN_COLUMNS), None)
-    diverged = [name for name in frame.columns if name == "divergent__"]
-    bookkeeping = [
-        name for name in frame.columns if fold(name) in (*CHAIN_COLUMNS, *COUNTERS) or str(name).endswith("__")
-    ]
-    names = [name for name in frame.columns if name not in bookkeeping]
-    columns = Columns(frame, [*names, *diverged], [] if chain is None else [chain], infinite=True)
-    chains = np.zeros(len(frame), int) if chain is None else pd.factorize(columns[chain])[0]
+    indexed = [name for name in frame.index.names if fold(name) in (*CHAIN_COLUMNS, *COUNTERS) and name not in frame]
+    if indexed and frame.index.nlevels > len(indexed):
+        raise InputError(f"its index is {frame.index.names}. A table needs one row a draw, and a column a quantity.")
+    frame = (frame.reset_index(indexed) if indexed else frame).rename(columns=str)
+    if frame.empty:
+        raise InputError("it has no rows.")
+    if frame.columns.has_duplicates:
+        raise InputError(f"it has two columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
+    headings = {fold(name): name for name in frame}
+    chain, counter = ([headings[name] for name in each if name in headings] for each in (CHAIN_COLUMNS, COUNTERS))
+
+    chains = pd.factorize(frame[chain[0]], use_na_sentinel=False)[0] if chain else np.zeros(len(frame), int)
     if np.ptp(np.bincount(chains)):
         raise InputError(f"its chains have different lengths: {np.bincount(chains).tolist()}.")
-    order = np.argsort(chains, kind="stable").reshape(chains.max() + 1, -1)
-    return Foreign(
-        {str(name): columns[name][order] for name in names}, True, int(columns[diverged[0]].sum()) if diverged else None
-    )
+    # Without a column of chains, a counter that starts again would shuffle them together.
+    steps = _column(frame, counter[0]) if chain and counter else np.arange(len(frame))
+    order = np.lexsort((steps, chains)).reshape(chains.max() + 1, -1)
+
+    columns = [name for name in frame if name not in chain + counter and not name.endswith("__")]
+    names = stan.from_zero(columns) if headings.keys() & OF_STAN_OR_R else columns
+    draws = {name: _column(frame, column)[order] for name, column in zip(names, columns, strict=True)}
+    return Foreign(draws, True, int(np.nansum(_column(frame, "divergent__"))) if "divergent__" in frame else None)
+
+
+def _column(frame: pd.DataFrame, name: str) -> np.ndarray:
+    numbers, words = as_numbers(frame[name])
+    if words.any():
+        row = int(words.argmax())
+        where = f"{'line' if frame.index.name == 'line' else 'row'} {frame.index[row]}"
+        raise InputError(f"column {name!r}, {where}: {str(frame[name].iloc[row])!r} is not a number.")
+    return numbers
 
 
 def _file(path: Path) -> Foreign:
+    from xarray import open_datatree
+
     try:
+        zarr = (path / "zarr.json").exists() or (path / ".zgroup").exists()
+        if zarr or path.suffix.lower() in (".nc", ".netcdf"):
+            options = {"engine": "zarr", "consolidated": False} if zarr else {"engine": "h5netcdf"}
+            with open_datatree(path, **options) as tree:  # type: ignore[arg-type]
+                return _tree(tree)
         if path.is_dir():
             return _read(sorted([*path.glob("*.csv"), *path.glob("*.csv.gz")]) or path / "*.csv")
-        if path.suffix.lower() in (".nc", ".netcdf"):
-            from xarray import open_datatree
-
-            with open_datatree(path, engine="h5netcdf") as tree:
-                return _tree(tree)
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            opening = file.read(40)
-            if opening.startswith(b"# stan_version") or path.suffix == ".gz":
-                return _cmdstan((opening + file.read()).decode())
-    except (OSError, EOFError, UnicodeError) as error:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            of_cmdstan = stan.OPENING in file.read(40)
+        if of_cmdstan:
+            frame, sampler = stan.read_cmdstan(read_text(path, "utf-8-sig"))
+            return replace(_table(frame), sampler=sampler)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} cannot be read ({error}).") from None
     return _table(read_table(path))
-
-
-def _cmdstan(text: str) -> Foreign:
-    """Only the older ArviZ reads these, and it takes ADVI's mean for a draw."""
-    settings = dict(reversed(re.findall(r"^#\s*(\w+) = (\S+)", text, re.MULTILINE)))
-    method = settings.get("method")
-    if method not in ("sample", "variational", "pathfinder", "laplace"):
-        raise InputError(f"it is not CmdStan's output of draws (its method is {method}).")
-    if settings.get("save_warmup") in ("1", "true") and "# Adaptation terminated" in text:
-        text = re.findall(r"^lp__.*\n", text, re.MULTILINE)[0] + text[text.index("# Adaptation terminated") :]
-    try:
-        frame = pd.read_csv(io.StringIO(text), comment="#")
-    except ValueError as error:
-        raise InputError(f"it cannot be read as CmdStan's output ({error}).") from None
-
-    def bracketed(name: str) -> str:  # Stan counts from 1, and every other source from 0
-        stem, *indices = name.split(".")
-        return (
-            f"{stem}[{','.join(str(int(index) - 1) for index in indices)}]"
-            if indices and all(map(str.isdigit, indices))
-            else name
-        )
-
-    return replace(_table(frame[int(method == "variational") :].rename(columns=bracketed)), sampler=method == "sample")
 
 
 def _joined(parts: list[Foreign]) -> Foreign:
@@ -178,6 +202,5 @@ def _joined(parts: list[Foreign]) -> Foreign:
     ):
         raise InputError("its parts differ in their quantities, length or method, so they are not chains of one run.")
     draws = {name: np.concatenate([part.draws[name] for part in parts]) for name in first.draws}
-    return Foreign(
-        draws, first.sampler, None if first.divergences is None else sum(part.divergences or 0 for part in parts)
-    )
+    counted = [part.divergences for part in parts if part.divergences is not None]
+    return replace(first, draws=draws, divergences=sum(counted) if counted else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import warnings
 from pathlib import Path
@@ -54,6 +55,8 @@ def to_tree(fit: Fit, log_likelihood: bool) -> DataTree:
         warnings.filterwarnings("ignore", ".*chain dimension to be longer")  # true of many short chains
         tree = from_dict(groups, dims=dims, coords={"quantity": labelled})
     tree["posterior"].attrs |= {"engine": fit.engine, "method": "sampler" if fit.sampler else "approximation"}
+    if fit.declared is not None:
+        tree["posterior"].attrs["parameters"] = json.dumps(list(fit.declared))
     return tree
 
 

@@ -97,7 +97,7 @@ def _engine(comparison: Comparison, name: str) -> dict[str, Any]:
         "quantities": fit.figures if fit else {},
         "decisions": _calls(fit.calls) if fit else {},
         "gaps": [asdict(gap) for gap in agreement.gaps],
-        "not_compared": comparison.unshared.get(name, []),
+        "not_compared": list(agreement.left_out),
     }
 
 

@@ -1,6 +1,7 @@
 """Tables as people save them. A text cell stays text until a model says what its column is."""
 
 import csv
+import gzip
 import io
 import re
 from collections import Counter
@@ -19,6 +20,7 @@ from ppl_models.core.settings import Settings
 from ppl_models.files.numbers import with_plain_numbers
 
 MAX_BYTES, MAX_COLUMNS = 2**30, 10_000
+PIECE = 2**24  # characters read at a time
 TITLE_ROWS = 50  # within which the header must lie
 DELIMITERS = (",", ";", "\t", "|")
 SAS_ZERO = 16.0**-65  # what pandas makes of a zero in a transport file
@@ -77,8 +79,16 @@ def _check_size(rows: int, columns: int) -> None:
         )
 
 
+def read_text(path: Path, encoding: str) -> str:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
+        pieces = list(islice(iter(lambda: file.read(PIECE), ""), MAX_BYTES // PIECE + 1))
+    if sum(map(len, pieces)) > MAX_BYTES:
+        raise InputError(f"it holds more than {MAX_BYTES:,} characters, which is the limit.")
+    return "".join(pieces)
+
+
 def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
-    text = path.read_text(encoding=reading.encoding)
+    text = read_text(path, reading.encoding)
     if "\0" in text:
         raise UnicodeError("it holds zero bytes")
     last = text.count("\n")

@@ -247,6 +247,11 @@ class Regression(Problem):
     def packed_inputs(self) -> Inputs:
         return Inputs(self.blocks.values(), self.single_data(), self.per_row)
 
+    def pyro_density(self) -> Any:
+        from ppl_models.backends.pyro_target import PyroDensity
+
+        return PyroDensity(self.pyro_model())
+
     def pymc_inputs(self) -> tuple[Any, dict[str, Any]]:
         inputs = self.packed_inputs()
         return inputs.structure, inputs.packed()

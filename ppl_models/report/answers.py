@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ppl_models.core.errors import listed
 from ppl_models.core.text import in_words, number
 from ppl_models.decision import Call
-from ppl_models.engines import YARDSTICKS
+from ppl_models.engines import YARDSTICKS, yardsticks_for
 from ppl_models.report.page import TONES, Answer, Answers, Block, Table, Tone
 from ppl_models.report.words import describe_difference
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ppl_models.results.fit import Fit
 
 MOST_CARDS = 3
+SAME_ELBO = 0.1  # nats
 FAMILIES = {"full-rank": ("torch-vi", "pyro-svi"), "mean-field": ("torch-vi:mean-field", "pyro-svi:mean-field")}
 SHORT: dict[str, tuple[str, Tone]] = {
     "agrees": ("Yes", "good"),
@@ -68,18 +69,43 @@ def computation(comparison: Comparison) -> Answer:
     question, fit = "Was the computation right?", comparison.leading
     if comparison.reference is None or fit is None:
         return Answer(question, "No", "bad", f"{comparison.no_yardstick} Do not use the figures below.")
+    if not (fit.sampler or fit.origin):
+        detail = f"{fit.engine} is an approximation. The verdicts say what is like it, and not what is right."
+        return Answer(question, "Cannot tell", "doubt", detail)
     if not fit.trusted:
         return Answer(question, "No", "bad", f"{fit.engine} cannot be trusted: {'; '.join(fit.doubts)}.")
-    confirmed = [
-        name
-        for name, verdict in comparison.verdicts.items()
-        if verdict == "agrees" and comparison.fits[name].sampler and comparison.fits[name].trusted
-    ]
-    detail = f"{fit.engine} passed its diagnostics" + (f", and {listed(confirmed)} confirms it." if confirmed else ".")
-    first = comparison.fits.get(YARDSTICKS[0])
-    if first and first.origin and not first.trusted:
+    passed = f"{fit.engine} passed its diagnostics"
+    if doubt := _unconfirmed(comparison, fit):
+        return Answer(question, "Cannot tell", "doubt", f"{passed}, but {doubt}.")
+    confirmed = _confirming(comparison)
+    detail = passed + (f", and {listed(confirmed)} confirms it." if confirmed else ".")
+    first = comparison.fits.get(yardsticks_for(fit.problem)[0]) if fit.problem and not comparison.handed_in else None
+    if first and not first.trusted:
         detail += f" It is the yardstick because {first.engine} cannot be trusted: {'; '.join(first.doubts)}."
     return Answer(question, "Yes", "good", detail)
+
+
+def _confirming(comparison: Comparison) -> list[str]:
+    """The trusted samplers that agree with the yardstick on everything."""
+    agreeing = [name for name, verdict in comparison.verdicts.items() if verdict == "agrees"]
+    samplers = [name for name in agreeing if comparison.fits[name].sampler and comparison.fits[name].trusted]
+    return [] if comparison.quantities else samplers
+
+
+def _unconfirmed(comparison: Comparison, fit: Fit) -> str | None:
+    """Why passing its diagnostics does not show that the yardstick is right."""
+    gaps = [gap for agreement in comparison.agreements.values() for gap in agreement.gaps]
+    if still := list(dict.fromkeys(gap.quantity for gap in gaps if gap.statistic == "constant")):
+        return f"they leave out {listed(still)}, which is stuck or fixed: it never moves"
+    if not fit.sampler:
+        return "it is an approximation, and only a comparison with a sampler can show that one is right"
+    if comparison.dissenters:
+        return f"so did {in_words(comparison.dissenters)}, which differs from it. At least one of them is wrong"
+    if comparison.engines is not None and len(comparison.fits) == 1:
+        return "nothing was compared with it"
+    if comparison.handed_in and fit.seconds is None and not _confirming(comparison):
+        return "it was made elsewhere, and no second sampler confirms it"
+    return None
 
 
 def support(fit: Fit, trusted: bool) -> Answer:
@@ -118,71 +144,68 @@ def prior(fit: Fit, trusted: bool) -> Answer:
 def honesty(comparison: Comparison) -> Answers:
     fit, items = comparison.leading, [computation(comparison)]
     if fit and fit.review.problem:
-        trusted = bool(comparison.reference) and fit.trusted
+        trusted = bool(comparison.reference) and fit.trusted and not comparison.dissenters
         items += [support(fit, trusted), prior(fit, trusted)]
     return Answers(items)
 
 
 def engine_questions(comparison: Comparison) -> Answers | None:
     """Three things that are easily confused: a fault in a sampler, in an optimiser, and the family's limits."""
-    fits, items = comparison.fits, []
-    if all(name in fits for name in YARDSTICKS):
-        failing = [name for name in YARDSTICKS if not fits[name].trusted]
-        between = comparison.between(*reversed(YARDSTICKS))
-        if failing:
-            items.append(
-                Answer("Do the two samplers agree?", "Cannot tell", "doubt", f"{in_words(failing)} cannot be trusted.")
-            )
-        else:
-            detail = (
-                describe_difference(between)
-                if between.verdict == "differs"
-                else "Each ran on its own declaration of the model."
-            )
-            items.append(Answer("Do the two samplers agree?", *SHORT[between.verdict], detail))
-    pairs = {family: names for family, names in FAMILIES.items() if all(name in fits for name in names)}
-    if pairs:
-        verdicts = {family: comparison.between(theirs, ours).verdict for family, (ours, theirs) in pairs.items()}
-        elbos = {
-            family: abs(fits[a].diagnostics["elbo"] - fits[b].diagnostics["elbo"]) for family, (a, b) in pairs.items()
-        }
-        worst = max(verdicts.values(), key=["agrees", "inconclusive", "differs"].index)
-        detail = " ".join(
-            f"{family.capitalize()}: Pyro {verdicts[family]}, ELBOs {elbos[family]:.3f} apart." for family in pairs
-        )
-        items.append(
-            Answer(
-                "Do the two VI implementations reach the same optimum?",
-                *SHORT[worst],
-                detail.replace("Pyro inconclusive", "inconclusive"),
-            )
-        )
-    ran = {
-        family: name
-        for family, names in FAMILIES.items()
-        for name in reversed(names)
-        if name in fits and fits[name].origin
-    }
-    if ran and comparison.evidence:
-        close = [family for family, name in ran.items() if comparison.verdicts[name] == "agrees"]
-        far = all(comparison.verdicts[name] == "differs" for name in ran.values())
-        answer = (
-            f"{in_words(close).capitalize()} is close enough"
-            if len(close) == 1
-            else "Both are close enough"
-            if close
-            else "Too far"
-            if far
-            else "Borderline"
-        )
-        detail = in_words(f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items())
-        tone: Tone = "good" if len(close) == len(ran) else "bad" if far else "doubt"
-        items.append(
-            Answer(
-                f"How far is {'that' if pairs else 'the VI'} optimum from the posterior?",
-                answer,
-                tone,
-                f"The KL divergence is {detail}.",
-            )
-        )
+    if comparison.engines is None:  # sets of draws may have any names
+        return None
+    items = [each for each in (_samplers(comparison), _optimisers(comparison), _distance(comparison)) if each]
     return Answers(items) if items else None
+
+
+def _samplers(comparison: Comparison) -> Answer | None:
+    question, fits = "Do the two samplers agree?", comparison.fits
+    if not all(name in fits for name in YARDSTICKS):
+        return None
+    if failing := [name for name in YARDSTICKS if not fits[name].trusted]:
+        return Answer(question, "Cannot tell", "doubt", f"{in_words(failing)} cannot be trusted.")
+    problem = fits[YARDSTICKS[0]].problem
+    assert problem
+    between = comparison.between(*reversed(yardsticks_for(problem)))
+    if between.verdict == "differs":
+        detail = describe_difference(between)
+    elif "pyro" in problem.backends:
+        detail = "Each ran on its own declaration of the model."
+    else:
+        detail = "Both ran on the one declaration of the model."
+    return Answer(question, *SHORT[between.verdict], detail)
+
+
+def _optimisers(comparison: Comparison) -> Answer | None:
+    fits, verdicts, details = comparison.fits, [], []
+    for family, (ours, theirs) in FAMILIES.items():
+        if ours in fits and theirs in fits:
+            verdict = comparison.between(theirs, ours).verdict
+            apart = abs(fits[ours].diagnostics["elbo"] - fits[theirs].diagnostics["elbo"])
+            found = "inconclusive" if verdict == "inconclusive" else f"Pyro {verdict}"
+            detail = f"{family.capitalize()}: {found}, ELBOs {apart:.3f} apart"
+            if unfinished := [name for name in (ours, theirs) if not fits[name].diagnostics["converged"]]:
+                detail += f", and {in_words(unfinished)} did not converge"
+            if verdict == "agrees" and (unfinished or not apart <= SAME_ELBO):
+                verdict = "inconclusive"
+            verdicts.append(verdict)
+            details.append(f"{detail}.")
+    if not verdicts:
+        return None
+    worst = max(verdicts, key=["agrees", "inconclusive", "differs"].index)
+    return Answer("Do the two VI implementations reach the same optimum?", *SHORT[worst], " ".join(details))
+
+
+def _distance(comparison: Comparison) -> Answer | None:
+    ran = {family: name for family, names in FAMILIES.items() for name in reversed(names) if name in comparison.fits}
+    if not (ran and comparison.evidence):
+        return None
+    close = [family for family, name in ran.items() if comparison.verdicts[name] == "agrees"]
+    far = all(comparison.verdicts[name] == "differs" for name in ran.values())
+    if close:
+        answer = f"{close[0].capitalize()} is close enough" if len(close) == 1 else "Both are close enough"
+        answer += " for the chosen quantities" if comparison.quantities else ""
+    else:
+        answer = "Too far" if far else "Borderline"
+    detail = in_words(f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items())
+    tone: Tone = "good" if len(close) == len(ran) else "bad" if far else "doubt"
+    return Answer("How far is the VI optimum from the posterior?", answer, tone, f"The KL divergence is {detail}.")

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ppl_models.core.errors import listed
 from ppl_models.core.provenance import versions
 from ppl_models.core.text import number
 from ppl_models.report import answers, figures, fit_page, tables
 from ppl_models.report.page import TONES, Answer, Answers, Block, Chart, Page, Section, Table
-from ppl_models.report.words import explain
+from ppl_models.report.words import explain, not_compared
 
 if TYPE_CHECKING:
     from ppl_models.results.comparison import Comparison
@@ -26,12 +25,10 @@ def _opening(comparison: Comparison, verdicts: Block) -> list[Section]:
         answers.honesty(comparison),
         *(fit_page.notes(fit) if fit else []),
     ]
-    unshared = [
-        f"Not compared for {name}, since only one side has them: {listed(names, 30)}."
-        for name, names in comparison.unshared.items()
-    ]
-    agreement = [verdicts, answers.engine_questions(comparison), *unshared] if len(comparison.verdicts) > 1 else []
-    heading = "Would a fast approximation have said the same?" if fit and fit.origin else "Do the draws agree?"
+    agreement: list[Block | None] = []
+    if len(comparison.verdicts) > 1 or comparison.engines is not None:
+        agreement = [verdicts, answers.engine_questions(comparison), *not_compared(comparison)]
+    heading = "Would a fast approximation have said the same?" if comparison.engines else "Do the draws agree?"
     return [Section("", first), Section(heading, agreement)]
 
 
@@ -70,7 +67,8 @@ def _findings(fit: Fit) -> list[Block | None]:
 
 
 def _engines(comparison: Comparison, fit: Fit) -> list[Block | None]:
-    varying = [name for name, estimates in fit.estimates.items() if estimates.sd and estimates.finite]
+    margins = ((name, fit.margin(name)) for name in comparison.quantities or fit.draws if fit.scales.get(name))
+    varying = [name for name, margin in margins if margin.sd and margin.finite]
     sizes = {
         gap.quantity: gap.size
         for gap in sorted(
@@ -84,9 +82,10 @@ def _engines(comparison: Comparison, fit: Fit) -> list[Block | None]:
     several = len(comparison.fits) > 1
     return [
         Chart(partial(figures.posteriors, comparison, names)) if names else None,
-        Chart(partial(figures.gaps, comparison, names)) if sizes else None,
+        Chart(partial(figures.gaps, comparison, names)) if sizes and names else None,
         Chart(partial(figures.pairs, comparison, paired)) if len(paired) > 1 else None,
         tables.side_by_side(comparison, names) if several else None,
+        tables.tails_and_dependence(comparison),
         tables.worst_gaps(comparison) if len(varying) > figures.MOST_PANELS else None,
         tables.reweighting(comparison),
     ]

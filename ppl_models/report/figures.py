@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from ppl_models.checks.agreement import GAPS
+from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import on_scale
 from ppl_models.core.charts import (
     BLUE,
@@ -89,7 +89,8 @@ def gaps(comparison: Comparison, names: list[str], figure: Any) -> str:
     engines = list(dict.fromkeys(table["engine"]))
     grid = panels(figure, 4, height=0.9 + len(names) * (0.16 + 0.05 * len(engines)), sharey=True)
     titles = "mean (in sds)", "sd (log of the ratio)", "lower 95% limit (in sds)", "upper 95% limit (in sds)"
-    for axes, statistic, tolerance, title in zip(grid, GAPS, comparison.tolerances.of_gaps(), titles, strict=True):
+    for axes, statistic, title in zip(grid, CENTRAL, titles, strict=True):
+        tolerance = comparison.tolerances.of_gaps()[statistic]
         axes.axvspan(-tolerance, tolerance, color=GREEN, alpha=0.13, linewidth=0)
         for at, engine in enumerate(engines):
             rows = table[(table["engine"] == engine) & (table["statistic"] == statistic)]
@@ -108,8 +109,8 @@ def gaps(comparison: Comparison, names: list[str], figure: Any) -> str:
     grid[0].invert_yaxis()
     legend(figure, grid[0])
     return (
-        f"Gaps from {comparison.reference}, with 95% Monte Carlo intervals. An engine agrees when all of its "
-        "intervals lie inside the green tolerance bands."
+        f"Gaps from {comparison.reference}, with 95% Monte Carlo intervals. To agree, all of an engine's "
+        "intervals must lie inside the green tolerance bands, and so must those of its tails and its dependence."
     )
 
 

@@ -32,11 +32,12 @@ def estimates(fit: Fit, most: int | None = MOST_ROWS) -> list[Block]:
 
 
 def page(fit: Fit) -> Page:
-    trust = (
-        Answer(fit.engine, "trusted", "good")
-        if fit.trusted
-        else Answer(fit.engine, "not trusted", "bad", "; ".join(fit.doubts))
-    )
+    if not fit.trusted:
+        trust = Answer(fit.engine, "not trusted", "bad", "; ".join(fit.doubts))
+    elif fit.sampler:
+        trust = Answer(fit.engine, "trusted", "good")
+    else:
+        trust = Answer(fit.engine, "trusted", "plain", "It is an approximation: only `compare` can say that it agrees.")
     return Page(
         *heading(fit), [Section("", [answers.decisions(fit, fit.decisions), trust, *notes(fit), *estimates(fit)])]
     )

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, STATISTICS
 from ppl_models.core.text import number
 from ppl_models.report.page import Table
-from ppl_models.report.words import explain
+from ppl_models.report.words import describe_gap, explain
 
 if TYPE_CHECKING:
     from ppl_models.models.regression import Regression
@@ -82,12 +83,27 @@ def side_by_side(comparison: Comparison, names: list[str]) -> Table:
 
 def worst_gaps(comparison: Comparison) -> Table | None:
     gaps = comparison.gaps()
+    gaps = gaps[gaps["statistic"].isin(CENTRAL)]
     if gaps.empty:
         return None
     worst = gaps.loc[(gaps["gap"].abs() / gaps["tolerance"]).sort_values(ascending=False).index]
     worst = worst.drop_duplicates(["engine", "quantity"])[:MOST_GAPS]
     caption = "The largest gaps, the worst first: in the yardstick's sds or, for an sd, as the log of the ratio."
-    return of_frame(worst.rename(columns={"error": "Monte Carlo error"}), caption, words=3)
+    columns = ["engine", "quantity", "statistic", "scale", "gap", "error", "tolerance"]
+    return of_frame(worst[columns].rename(columns={"error": "Monte Carlo error"}), caption, words=4)
+
+
+def tails_and_dependence(comparison: Comparison) -> Table | None:
+    rows = []
+    for name, agreement in comparison.agreements.items():
+        tails, joint = [gap for gap in agreement.gaps if gap.of_tails], [gap for gap in agreement.gaps if gap.joint]
+        for gap in tails[:1] + joint[:1]:
+            rows.append([name, describe_gap(gap), f"{gap.size:.2f} ± {gap.error / gap.tolerance:.2f}"])
+    caption = (
+        "Each engine's largest gap in a tail, and in a combination of parameters, with its Monte Carlo error. "
+        "A gap below 1 tolerance does not matter."
+    )
+    return Table(["engine", "largest gap", "in tolerances"], rows, caption, words=2) if rows else None
 
 
 def diagnostics(comparison: Comparison) -> Table:
@@ -120,7 +136,7 @@ def reweighting(comparison: Comparison) -> Table | None:
     for name, fit in comparison.fits.items():
         if yardstick and fit.origin and not fit.sampler and (culprits := comparison.agreements[name].culprits):
             repaired = fit.reweighted()
-            for quantity in list(dict.fromkeys(gap.quantity for gap in culprits))[:3]:
+            for quantity in list(dict.fromkeys(gap.quantity for gap in culprits if not gap.joint))[:3]:
                 sides = fit.figures[quantity], repaired.loc[quantity], yardstick.figures[quantity]
                 rows.append([name, quantity, *map(interval, sides)])
     caption = "What Pareto-smoothed reweighting would repair. It is reliable only where Pareto k is below 0.7."

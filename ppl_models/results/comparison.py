@@ -9,13 +9,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from ppl_models.checks.agreement import Agreement, Gap, Tolerances, judge
+from ppl_models.backends.threads import one_thread
+from ppl_models.checks.agreement import Agreement, Gap
 from ppl_models.core.problem import Note
+from ppl_models.core.tolerances import Tolerances
 from ppl_models.decision import Call
 from ppl_models.results.fit import Fit
+from ppl_models.results.pairing import UNSHARED, judge_pair
 
 if TYPE_CHECKING:
     from ppl_models.checks.evidence import Evidence
@@ -33,6 +35,10 @@ class Comparison:
     no_yardstick: str | None = None
     engines: list[str] | None = None  # those asked for; None if this is one fit alone
     repeatable: bool = True  # whether one analysis file could make it again
+    quantities: list[str] | None = None  # those that the user chose to compare
+    handed_in: bool = False  # whether the user chose the yardstick
+    stand_in: str | None = None  # the fit that is shown for want of a yardstick
+    judged: dict[tuple[Fit, Fit], Agreement] = field(default_factory=dict)
 
     @classmethod
     def of_one(cls, fit: Fit) -> Comparison:
@@ -40,14 +46,23 @@ class Comparison:
 
     def between(self, name: str, other: str) -> Agreement:
         """How one fit stands against any other."""
-        return judge(self.fits[name].estimates, self.fits[other].estimates, self.tolerances)
+        pair = self.fits[name], self.fits[other]
+        if pair not in self.judged:
+            with one_thread():
+                self.judged[pair] = judge_pair(*pair, self.quantities, self.tolerances)
+        return self.judged[pair]
 
     @cached_property
     def agreements(self) -> dict[str, Agreement]:
         def verdict_on(name: str) -> Agreement:
             if self.reference is None:
                 return Agreement("inconclusive", message=self.no_yardstick)
-            return Agreement("reference") if name == self.reference else self.between(name, self.reference)
+            if name == self.reference:
+                return Agreement("reference")
+            agreement, lack = self.between(name, self.reference), self.fits[self.reference].lack
+            if agreement.verdict == "agrees" and lack and self.fits[self.reference].sampler:
+                return replace(agreement, verdict="inconclusive", message=f"It is like the reference, but {lack}.")
+            return agreement
 
         failed = {name: Agreement("failed", message=message) for name, message in self.failures.items()}
         return {name: verdict_on(name) for name in self.fits} | failed
@@ -60,14 +75,29 @@ class Comparison:
     @property
     def leading(self) -> Fit | None:
         """The yardstick or, for want of one, the fit that is shown in its place."""
-        return self.fits[self.reference] if self.reference else next(iter(self.fits.values()), None)
+        name = self.reference or self.stand_in
+        return self.fits[name] if name else next(iter(self.fits.values()), None)
+
+    @property
+    def dissenters(self) -> list[str]:
+        """The trusted samplers that differ from the yardstick. Then one side is wrong, and nothing says which."""
+        differing = [name for name, verdict in self.verdicts.items() if verdict == "differs"]
+        return [name for name in differing if self.fits[name].sampler and self.fits[name].trusted]
+
+    @property
+    def all_agree(self) -> bool:
+        """Whether something was compared with the yardstick, and all of it agrees."""
+        return set(self.verdicts.values()) == {"reference", "agrees"}
 
     @property
     def decisions(self) -> dict[str, Call]:
         """The yardstick's."""
-        if self.reference or not self.leading:
-            return self.leading.decisions if self.leading else {}
-        reason = f"The computation cannot be trusted. {self.no_yardstick}"
+        if not (self.leading and self.leading.calls):
+            return {}
+        if self.reference and not self.dissenters:
+            return self.leading.decisions
+        cause = self.no_yardstick or f"{self.dissenters[0]} differs from {self.reference}, and both are trusted."
+        reason = f"The computation cannot be trusted. {cause}"
         undecided = {"decision": "undecided", "value": None, "reason": reason}
         return {subject: replace(call, **undecided) for subject, call in self.leading.calls.items()}  # type: ignore[arg-type]
 
@@ -75,30 +105,22 @@ class Comparison:
     def notes(self) -> list[Note]:
         return self.leading.notes if self.leading else []
 
-    @cached_property
+    @property
     def unshared(self) -> dict[str, list[str]]:
         """For each fit, the quantities that only it or only the yardstick has, and so were not compared."""
-        ours = list(self.leading.draws) if self.leading else []
         lonely = {
-            name: [each for each in dict.fromkeys([*ours, *fit.draws]) if (each in ours) != (each in fit.draws)]
-            for name, fit in self.fits.items()
+            name: [quantity for quantity, reason in agreement.left_out.items() if reason == UNSHARED]
+            for name, agreement in self.agreements.items()
         }
         return {name: quantities for name, quantities in lonely.items() if quantities}
 
     @cached_property
     def evidence(self) -> Evidence | None:
         """The log evidence, from the yardstick's draws."""
-        from ppl_models.backends.threads import one_thread
-        from ppl_models.checks.evidence import log_evidence
-
         fit = self.leading
         if not (self.reference and fit and fit.origin and fit.sampler and fit.trusted):
             return None
-        if "torch" not in fit.origin.problem.backends:
-            return None
-        with one_thread():
-            random = np.random.default_rng(fit.origin.seed)
-            return log_evidence(fit.origin.problem.target(), fit.origin.raw.values.cpu(), random)
+        return fit.origin.survey.evidence(fit.origin.raw)
 
     def diagnostics(self, name: str) -> dict[str, Any]:
         """A fit's own diagnostics, and for VI its KL divergence from the posterior, in nats."""
@@ -115,12 +137,13 @@ class Comparison:
         return pd.DataFrame(rows, columns=["engine", *Gap.__match_args__])
 
     def assert_agrees(self) -> None:
-        """Raise an AssertionError that explains itself unless every fit agrees with the yardstick."""
+        """Raise an AssertionError that explains itself unless there are other fits, and all agree."""
         from ppl_models.report.words import explain
 
-        others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
-        if others:
-            raise AssertionError("\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others))
+        if not self.all_agree:
+            others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
+            reasons = "\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others)
+            raise AssertionError(reasons or f"Nothing was compared: only the yardstick, {self.reference}, ran.")
 
     def save(
         self, folder: str | PathLike[str], *, inputs: Iterable[Path] = (), analysis: Analysis | None = None

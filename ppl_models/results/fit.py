@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -14,14 +14,15 @@ import pandas as pd
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks import diagnostics
-from ppl_models.checks.agreement import Estimates
+from ppl_models.checks.margins import Margin
 from ppl_models.checks.reweighting import reweighted_summary
+from ppl_models.checks.survey import Lack, Survey
 from ppl_models.core.columns import find
 from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, listed
 from ppl_models.core.priors import NUMBER
 from ppl_models.core.problem import Note, Problem, Scale
-from ppl_models.decision import Call, Decision, Event
+from ppl_models.decision import CLEAR, Call, Decision, Event
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -31,10 +32,14 @@ if TYPE_CHECKING:
 
     from ppl_models.results.review import Review
 
+MARGINS_KEPT = 2**23  # draws of all quantities together, up to which their margins are cached
+COMMON = 0.05  # the share from which an event that a chain never sees means that the chain is stuck
+TOO_ROUGH = "A statistic lies closer to its threshold than the approximation may err. Use a sampler."
+
 
 @dataclass(frozen=True)
 class Origin:
-    """How a fit was made here, as opposed to draws that were handed in."""
+    """The problem whose posterior a fit's draws are of, and how they were made."""
 
     problem: Problem
     raw: Draws
@@ -42,6 +47,7 @@ class Origin:
     seed: int
     options: Mapping[str, Any]
     refit: Callable[[Problem], Fit]
+    survey: Survey
 
 
 class Quantities(Mapping[str, np.ndarray]):
@@ -82,28 +88,35 @@ class Fit:
     seconds: float | None = None
     divergences: int | None = None
     origin: Origin | None = None
+    declared: Sequence[str] | None = None  # which quantities are parameters, if that is known
+    known_doubts: list[str] | None = None  # of the fit from which these draws were taken
     _mixing: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
-    _estimates: dict[str, Estimates | None] = field(default_factory=dict, init=False)
+    _margins: dict[str, Margin] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, engine: str, origin: Origin, seconds: float) -> Fit:
+    def of(cls, engine: str, origin: Origin, seconds: float | None) -> Fit:
         raw = origin.raw
         draws = Quantities(origin.problem, raw.values)
         divergences = None if raw.diverging is None else int(raw.diverging.sum())
-        return cls(engine, draws, origin.problem.scales, raw.log_ratios is None, seconds, divergences, origin)
+        problem, sampler = origin.problem, raw.log_ratios is None
+        declared = [name for name in problem.parameters if name not in problem.constants]
+        return cls(engine, draws, problem.scales, sampler, seconds, divergences, origin, declared)
 
     @property
     def problem(self) -> Problem | None:
         return self.origin.problem if self.origin else None
 
-    @property
+    @cached_property
     def parameters(self) -> list[str]:
         """The quantities on which convergence is judged: a constant or a rare event is no failure to move."""
-        if self.problem:
-            return [name for name in self.problem.parameters if name not in self.problem.constants]
-        measures = {name: values for name, values in self.draws.items() if not np.isin(values, (0, 1)).all()}
-        moving = [name for name, values in measures.items() if 0 < diagnostics.quietly(np.ptp, values) < np.inf]
-        return moving or list(self.draws)
+        if self.declared:
+            return list(self.declared)
+
+        def should_move(values: np.ndarray) -> bool:
+            rare = np.isin(values, (0, 1)).all() and not COMMON < values.mean() < 1 - COMMON
+            return not rare and 0 < diagnostics.quietly(np.ptp, values) < np.inf
+
+        return [name for name, values in self.draws.items() if should_move(values)] or list(self.draws)
 
     @property
     def size(self) -> int:
@@ -111,10 +124,20 @@ class Fit:
         return next(iter(self.draws.values())).size
 
     @property
+    def raw(self) -> Draws:
+        assert self.origin
+        return self.origin.raw
+
+    @property
     def values(self) -> Tensor:
         """The parameters as (1, parameter, draw)."""
-        assert self.origin
-        return self.origin.raw.values.flatten(2).cpu()
+        return self.raw.values.flatten(2).cpu()
+
+    @property
+    def log_ratios(self) -> np.ndarray | None:
+        """Of the posterior's density to an approximation's, at its first draws."""
+        ratios = self.origin.raw.log_ratios if self.origin else None
+        return None if ratios is None else ratios[0].cpu().numpy()
 
     def summary(self) -> pd.DataFrame:
         """A row a quantity: mean, sd, median, the 95% equal-tailed interval, and how precise they are."""
@@ -151,18 +174,29 @@ class Fit:
             raw = self.origin.raw
             scalars = {"acceptance": raw.acceptance, "converged": raw.converged, "elbo": raw.elbo}
             found |= {name: value.item() for name, value in scalars.items() if value is not None}
-            if raw.log_ratios is not None:
-                found |= diagnostics.weight_diagnostics(raw.log_ratios[0].cpu().numpy())
+        if self.log_ratios is not None:
+            found |= diagnostics.weight_diagnostics(self.log_ratios)
         return found
 
     @cached_property
-    def doubts(self) -> list[str]:
-        """Why the fit is not trusted."""
+    def _own_doubts(self) -> list[str]:
+        if self.known_doubts is not None:
+            return self.known_doubts
         if self.sampler:
             return diagnostics.sampler_doubts(self.diagnostics)
-        if self.origin is None:
+        if self.log_ratios is None:
             return ["it is an approximation whose importance weights are not known"]
-        return diagnostics.approximation_doubts(self.diagnostics)
+        return diagnostics.approximation_doubts(self.diagnostics["converged"], self.log_ratios)
+
+    @property
+    def lack(self) -> Lack | None:
+        """Posterior mass that the draws miss, though they pass their own diagnostics."""
+        return self.origin.survey.lack(self.origin.raw) if self.origin and not self._own_doubts else None
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the fit is not trusted."""
+        return [str(self.lack)] if self.lack else self._own_doubts
 
     @property
     def trusted(self) -> bool:
@@ -173,16 +207,14 @@ class Fit:
         """The smallest effective sample size; an approximation's draws are independent."""
         return min(self.diagnostics["ess_bulk"], self.diagnostics["ess_tail"]) if self.sampler else self.size
 
-    def estimate(self, name: str) -> Estimates | None:
-        """A quantity on its scale of comparison, if it has one."""
-        if name not in self._estimates:
-            values = diagnostics.on_scale(self.draws[name], self.scales[name])
-            self._estimates[name] = Estimates.of(values) if self.scales[name] else None
-        return self._estimates[name]
-
-    @property
-    def estimates(self) -> dict[str, Estimates]:
-        return {name: found for name in self.draws if (found := self.estimate(name))}
+    def margin(self, name: str) -> Margin:
+        """A quantity on its scale of comparison."""
+        if name in self._margins:
+            return self._margins[name]
+        margin = Margin(diagnostics.on_scale(self.draws[name], self.scales[name]), self.scales[name] or "linear")
+        if len(self.draws) * self.size <= MARGINS_KEPT:
+            self._margins[name] = margin
+        return margin
 
     @cached_property
     def calls(self) -> dict[str, Call]:
@@ -194,16 +226,33 @@ class Fit:
     @property
     def decisions(self) -> dict[str, Call]:
         """The calls, which are undecided if the fit cannot be trusted."""
-        if not self.calls or self.trusted:
+        if not self.calls or (self.trusted and self.sampler):
             return self.calls
+        if self.trusted:
+            return self._robust_calls()
         reason = f"The computation cannot be trusted: {'; '.join(self.doubts)}."
         return {subject: replace(call, decision="undecided", reason=reason) for subject, call in self.calls.items()}
 
+    def _robust_calls(self) -> dict[str, Call]:
+        """An approximation's calls, where they would hold for any posterior within its KL divergence."""
+        assert self.origin and self.origin.rule and self.log_ratios is not None
+        kl = diagnostics.kl_bound(self.log_ratios)
+
+        def error(series: np.ndarray) -> np.ndarray:
+            drift = np.sqrt(2 * kl) * series.std() + kl * np.ptp(series)  # the most that a mean can move (Bernstein)
+            return diagnostics.mcse(series) + drift / CLEAR
+
+        robust = self.origin.rule.decide(self.origin.problem, self.draws, error)
+        return {
+            subject: call if call == self.calls[subject] else replace(call, decision="undecided", reason=TOO_ROUGH)
+            for subject, call in robust.items()
+        }
+
     def reweighted(self) -> pd.DataFrame:
         """An approximation's summary after Pareto-smoothed importance sampling."""
-        if self.origin is None or self.origin.raw.log_ratios is None:
+        if self.log_ratios is None:
             raise InputError(f"Only a VI fit can be reweighted, and {self.engine} is none.")
-        return reweighted_summary(self.draws, self.origin.raw.log_ratios[0].cpu().numpy())
+        return reweighted_summary(self.draws, self.log_ratios)
 
     @cached_property
     def review(self) -> Review:

@@ -60,7 +60,7 @@ class Review:
     @cached_property
     def notes(self) -> list[Note]:
         if not self.problem:
-            return []
+            return list(self.fit.problem.cautions) if self.fit.problem else []
         notes = self.problem.notes(self.fit.draws)
         if failed := [check.what for check in self.predictive if check.failed]:
             message = (

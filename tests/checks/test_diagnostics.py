@@ -33,7 +33,7 @@ def test_pareto_k_has_the_right_sign(sd, heavy):
 def test_constant_weights_are_perfect():
     found = diagnostics.weight_diagnostics(np.full(4_000, -1980.0))
     assert found["weight_ess"] == pytest.approx(1)
-    assert diagnostics.approximation_doubts(found | {"converged": True}) == []
+    assert diagnostics.approximation_doubts(True, np.full(4_000, -1980.0)) == []
 
 
 @pytest.mark.parametrize("correlation", [0, 0.4, 0.9])

@@ -1,4 +1,4 @@
-"""The user's own model with its data. The torch engines run on the Pyro declaration's log density."""
+"""The user's own model with its data. The torch engines run on the Pyro declaration if there is one."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,9 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from ppl_models.backends.target import Target
+from ppl_models.core.elements import element_names
 from ppl_models.core.errors import InputError
-from ppl_models.core.problem import Problem, Scale
-from ppl_models.core.terms import element_names
+from ppl_models.core.problem import Note, Problem, Scale
 from ppl_models.models.custom.sameness import check_same_density
 from ppl_models.models.custom.spec import Custom
 
@@ -24,23 +24,25 @@ def _names(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[str]]:
 class CustomProblem(Problem):
     title = "Custom model"
 
-    def __init__(self, model: Custom, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, model: Custom, data: Any) -> None:
         self.sides: dict[str, Any] = {}
         if model.pyro is not None:
             from ppl_models.models.custom.pyro_side import PyroSide
 
-            self.sides["pyro"] = PyroSide(model.pyro, arguments)
+            self.sides["pyro"] = PyroSide(model.pyro, data)
         if model.pymc is not None:
             from ppl_models.models.custom.pymc_side import PymcSide
 
-            self.sides["pymc"] = PymcSide(model.pymc, arguments)
-        self.backends = (*self.sides, *(["torch"] if "pyro" in self.sides else []))
+            self.sides["pymc"] = PymcSide(model.pymc, data)
+        self.backends = (*self.sides, "torch")
         self.first = next(iter(self.sides.values()))
         count = sum(int(np.prod(shape)) for shape in self.first.shapes.values())
         if not 0 < count <= MAX_PARAMETERS:
             raise InputError(f"The model has {count:,} parameters; it needs from 1 to {MAX_PARAMETERS:,}.")
         if len(self.sides) == 2:
             check_same_density(*self.sides.values())
+        if not self.first.observes:
+            self.cautions = [Note("no-data", "The model has no observed variable, so these draws are of its prior.")]
 
     @cached_property
     def sites(self) -> dict[str, list[str]]:
@@ -68,7 +70,7 @@ class CustomProblem(Problem):
 
     @property
     def size(self) -> int:
-        return self.sides["pyro"].density.terms if "pyro" in self.sides else 1
+        return self.first.density.terms
 
     def quantities(self, values: Tensor) -> dict[str, Tensor]:
         derived = self.first.derive(values).unbind(1) if self.derived else ()
@@ -77,10 +79,13 @@ class CustomProblem(Problem):
     def target(self, device: str = "cpu") -> Target:
         if device != "cpu":
             raise InputError("A custom model runs on the CPU only.")
-        return self.sides["pyro"].density.target(self)
+        return self.first.density.target(self)
 
     def pyro_model(self) -> Callable[[], Any]:
         return self.sides["pyro"].model
+
+    def pyro_density(self) -> Any:
+        return self.sides["pyro"].density
 
     def pymc_model(self) -> Any:
         return self.sides["pymc"].model

@@ -1,4 +1,4 @@
-"""What can be read from the user's PyMC model."""
+"""What can be read from the user's PyMC model, and the checks that it must pass."""
 
 from functools import cached_property
 from typing import Any
@@ -6,84 +6,107 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import torch
-from pymc.model.transform.conditioning import remove_value_transforms
-from pytensor.graph.replace import vectorize_graph
+from pymc.data import MinibatchOp
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.graph.traversal import ancestors
 from torch import Tensor
 
+from ppl_models.backends.pymc_target import QUICK, PymcDensity, pieces
 from ppl_models.core.errors import InputError
 from ppl_models.core.problem import Scale
+from ppl_models.models.custom import complaints
+from ppl_models.models.custom.calling import Call, running
 
 Point = dict[str, np.ndarray]
 SCALES: dict[str, Scale] = {"log": "log", "logodds": "logit", "simplex": "logit"}
-QUICK = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}  # for a few calls, compiling would not pay
+TRIES = 200  # points at which to look for some density
 
 
 class PymcSide:
-    def __init__(self, given: Any, arguments: tuple[Any, ...]) -> None:
-        self.model = model = given if isinstance(given, pm.Model) else given(*arguments)
-        if not isinstance(model, pm.Model):
-            raise InputError(f"`pymc` must be a pm.Model or return one, not {type(model).__name__}.")
-        if model.discrete_value_vars:
-            raise InputError(
-                f"Variable {model.discrete_value_vars[0].name!r} is discrete. The engines need continuous ones."
-            )
-        self._natural = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
-        values = self._values_at(model.initial_point(0))
-        self.shapes = {variable.name: values[variable.name].shape for variable in model.free_RVs}
-        self.derived = {variable.name: values[variable.name].shape for variable in model.deterministics}
-        transforms = {
-            variable.name: getattr(model.rvs_to_transforms[variable], "name", "") for variable in model.free_RVs
+    def __init__(self, given: Any, data: Any) -> None:
+        call = None if isinstance(given, pm.Model) else Call.of(given, data)
+        with running("PyMC"):
+            self.model = model = call() if call else given
+            _refuse_unsupported(model)
+            self.observes = bool(model.observed_RVs or model.potentials)
+            if call:
+                call.require_data(self.observes, [each.name for each in model.free_RVs])
+            self.density = PymcDensity(model)
+            self._check_data()
+        self.shapes = {each.name: self.density.shapes[each.name] for each in model.free_RVs}
+        self.derived = {each.name: self.density.shapes[each.name] for each in model.deterministics}
+        self.scales = {
+            each.name: SCALES.get(getattr(model.rvs_to_transforms[each], "name", ""), "linear")
+            for each in model.free_RVs
         }
-        self.scales = {name: SCALES.get(transform, "linear") for name, transform in transforms.items()}
 
     @cached_property
-    def _untransform(self) -> Any:
-        outputs = self.model.replace_rvs_by_values([self.model[name] for name in self._natural])
-        return self.model.compile_fn(outputs, inputs=self.model.value_vars, **QUICK)
+    def _terms_function(self) -> Any:
+        variables = [*self.model.basic_RVs, *self.model.potentials]
+        terms = dict(zip((each.name for each in variables), self.model.logp(variables, False, False), strict=True))
+        return list(terms), pm.compile(self.density.transformed, list(terms.values()), **QUICK)
 
-    def _values_at(self, transformed: Point) -> Point:
-        return dict(zip(self._natural, map(np.asarray, self._untransform(transformed)), strict=True))
+    def _terms(self, coordinates: np.ndarray) -> Point:
+        """Each variable's log density, element by element."""
+        names, function = self._terms_function
+        values = pieces(coordinates[None], self.density.transformed_shapes)
+        with np.errstate(all="ignore"):
+            typed = (np.asarray(each[0], to.dtype) for each, to in zip(values, self.density.transformed, strict=True))
+            return dict(zip(names, function(*typed), strict=True))
+
+    def _check_data(self) -> None:
+        start, random = self.density.start, np.random.default_rng(0)
+        observed = {
+            each.name: self.model.rvs_to_values[each].eval(mode=QUICK["mode"]) for each in self.model.observed_RVs
+        }
+        at_start = self._terms(start)
+        for name, values in observed.items():
+            if at_start[name].size > values.size > 1:
+                raise complaints.repeated(name, values.shape, at_start[name].shape)
+        possible = {name: np.isfinite(term) for name, term in at_start.items()}
+        for spread in np.geomspace(0.1, 30, TRIES):
+            if all(each.all() for each in possible.values()):
+                return
+            terms = self._terms(start + spread * self.density.spread * random.standard_normal(len(start)))
+            possible = {name: each | np.isfinite(terms[name]) for name, each in possible.items()}
+        for name, each in possible.items():
+            if not each.all():
+                raise complaints.impossible(name, observed.get(name), each)
 
     def random_points(self, count: int) -> list[Point]:
-        random, start = np.random.default_rng(0), self.model.initial_point(0)
-        moved = [{name: random.normal(value, 1, value.shape) for name, value in start.items()} for _ in range(count)]
-        return [{name: values[name] for name in self.shapes} for values in map(self._values_at, moved)]
-
-    @cached_property
-    def _plain(self) -> pm.Model:
-        return remove_value_transforms(self.model)
-
-    @cached_property
-    def _terms(self) -> tuple[list[str], Any]:
-        variables = [*self._plain.basic_RVs, *self._plain.potentials]
-        terms = [term.sum() for term in self._plain.logp(variables, sum=False)]
-        return [variable.name for variable in variables], self._plain.compile_fn(
-            terms, inputs=self._plain.value_vars, **QUICK
-        )
+        moved = np.random.default_rng(0).normal(self.density.start, 1, (count, len(self.density.start)))
+        values = pieces(self.density.constrain(moved), list(self.shapes.values()))
+        return [dict(zip(self.shapes, point, strict=True)) for point in zip(*values, strict=True)]
 
     def log_densities(self, point: Point) -> dict[str, float]:
-        names, function = self._terms
-        with np.errstate(all="ignore"):
-            return dict(zip(names, map(float, function(point)), strict=True))
+        """Each variable's term, which is not finite outside its support."""
+        coordinates = self.density.unconstrain(np.concatenate([np.ravel(point[name]) for name in self.shapes])[None])
+        return {name: float(term.sum()) for name, term in self._terms(coordinates[0]).items()}
 
     @cached_property
-    def _derive_many(self) -> Any:
-        plain = self._plain
-        many = {value: value.type.clone(shape=(None, *value.type.shape))(value.name) for value in plain.value_vars}
-        outputs = vectorize_graph(plain.replace_rvs_by_values([plain[name] for name in self.derived]), many)
-        return plain.compile_fn(outputs, inputs=list(many.values()), on_unused_input="ignore")
+    def _derive(self) -> Any:
+        return self.density.of_free(self.model.deterministics)
 
     def derive(self, values: Tensor) -> Tensor:
         """The deterministic variables, flattened, from the flattened free ones (1, parameter, draw)."""
-        count, pieces = (
-            values.shape[-1],
-            values[0].T.split([int(np.prod(shape)) for shape in self.shapes.values()], 1),
+        return torch.as_tensor(self._derive(values[0].numpy().T)).T[None]
+
+
+def _refuse_unsupported(model: Any) -> None:
+    if not isinstance(model, pm.Model):
+        raise InputError(f"`pymc` must be a pm.Model or return one, not {type(model).__name__}.")
+    if not model.free_RVs:
+        raise InputError("The PyMC model has no latent variable.")
+    for name in (each.name.removesuffix("_unobserved") for each in model.free_RVs):
+        if f"{name}_observed" in model.named_vars and f"{name}_unobserved" in model.named_vars:
+            raise InputError(
+                f"Variable {name!r} is observed as nan, which PyMC would impute. Leave those rows out, or declare the "
+                "missing values as a variable of their own."
+            )
+    if model.discrete_value_vars:
+        raise complaints.discrete(model.discrete_value_vars[0].name)
+    everything = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
+    if any(each.owner and isinstance(each.owner.op, MinibatchOp | MinibatchRandomVariable) for each in everything):
+        raise InputError(
+            "The model uses `pm.Minibatch` or `total_size`, so it has no fixed posterior. Give all the data."
         )
-        points = {
-            name: piece.numpy().reshape(count, *shape)
-            for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
-        }
-        outputs = zip(self._derive_many(points), self.derived.values(), strict=True)
-        return torch.as_tensor(
-            np.hstack([np.broadcast_to(each, (count, *shape)).reshape(count, -1) for each, shape in outputs]).T
-        )[None]

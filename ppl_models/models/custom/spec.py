@@ -17,7 +17,7 @@ class Custom:
     """A model of continuous variables, declared in Pyro, in PyMC or in both under the same names.
 
     `pyro` is a Pyro model, and `pymc` a `pm.Model` or a function that returns one. A function is called with
-    the data given to `fit` or `compare`, or with nothing if there are none.
+    the data given to `fit` or `compare`: as its arguments if they are a tuple or a mapping of those, and else whole.
     """
 
     pyro: Callable[..., Any] | None = None
@@ -32,4 +32,4 @@ class Custom:
 
         if candidates is not None:
             raise InputError("Candidates belong to the logistic model. Declare a deterministic quantity instead.")
-        return CustomProblem(self, () if data is None else (data,))
+        return CustomProblem(self, data)

@@ -1,0 +1,169 @@
+"""Posterior mass that a fit lacks.
+
+Chains that all miss the same mode pass every diagnostic, and so do the weights of an approximation to one mode. So
+the posterior is surveyed apart from any fit. Importance sampling around its modes, and around the draws of any
+engine, weighs a number of regions, and each region's mass is set against a fit's share of draws there.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from ppl_models.backends.target import Target
+from ppl_models.backends.threads import one_thread
+from ppl_models.checks.diagnostics import error_of_mean
+from ppl_models.checks.evidence import Evidence, log_evidence
+from ppl_models.core.draws import Draws
+from ppl_models.core.problem import Problem
+from ppl_models.core.text import number, percent
+from ppl_models.engines.laplace import Laplace, climb
+from ppl_models.engines.mixture import Mixture
+from ppl_models.engines.modes import affordable_starts, distinct, search
+from ppl_models.engines.noise import Noise
+
+POINTS, POINTS_PER_COMPONENT = 4_000, 250
+DF = 8
+CORE = 0.95  # of a Gaussian component, which is the region that it stands for
+EDGE = 0.001  # of a sampler's draws of each coordinate, beyond which lies a further region
+NOTICED = 0.005  # the least mass that a fit can be said to lack
+ERRORS = 3
+
+
+@dataclass(frozen=True)
+class Lack:
+    """A region that holds more than twice as much of the posterior as of a fit's draws."""
+
+    share: float  # of the posterior
+    parameter: str
+    value: float  # a typical one there
+
+    def __str__(self) -> str:
+        return f"it misses about {percent(self.share)} of the posterior, near {self.parameter} = {number(self.value)}"
+
+
+class Survey:
+    """What is known of one posterior's extent. Nothing is computed until it is asked for."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self.seed = problem, seed
+        self.shapes: list[Mixture] = []  # of the engines' draws
+        self.findings: dict[object, Lack | None] = {}
+
+    @cached_property
+    def target(self) -> Target:
+        return self.problem.target()
+
+    def _noise(self, purpose: str) -> Noise:
+        return Noise(np.random.default_rng([self.seed, *purpose.encode()]), self.target.device)
+
+    @cached_property
+    @one_thread()
+    @torch.no_grad()
+    def modes(self) -> Laplace | None:
+        """None if there can be only one."""
+        return None if self.target.unimodal else search(self.target, self._noise("modes"))
+
+    @one_thread()
+    def evidence(self, raw: Draws) -> Evidence:
+        return log_evidence(self.target, raw.values.cpu(), self.modes, self._noise("evidence"))
+
+    def _coordinates(self, raw: Draws) -> Tensor:
+        """A few thousand of the draws, as (1, dimension, point), chain after chain."""
+        values = raw.values.cpu().flatten(2)
+        return self.target.unconstrain(values[..., :: 1 + values.shape[-1] // (2 * POINTS)])
+
+    @torch.no_grad()
+    def is_possible(self, raw: Draws) -> bool:
+        """Whether draws made elsewhere lie where the posterior has density."""
+        points = self.target.unconstrain(raw.values.flatten(2))
+        return bool(points.isfinite().all() and self.target.log_density(self._coordinates(raw)).isfinite().all())
+
+    @one_thread()
+    @torch.no_grad()
+    def learn(self, witnesses: list[Draws]) -> None:
+        """Add the places that some engines have been to, whether those can be trusted or not."""
+        if not (witnesses and self.modes):
+            return
+        noise, starts = self._noise("witnesses"), []
+        for points in map(self._coordinates, witnesses):
+            points = points[..., points[0].isfinite().all(0)]
+            if points.shape[-1] > 2 * self.target.dimension:
+                self.shapes.append(Mixture.of(points, 4, noise).refit(points).refit(points).refit(points))
+                count = max(affordable_starts(self.target) // len(witnesses), 1)
+                starts.append(points[..., torch.linspace(0, points.shape[-1] - 1, count).long()])
+        if starts:
+            self.modes = distinct(self.modes + climb(self.target, torch.cat(starts, -1).mT[..., None]))
+        self.findings.clear()
+        vars(self).pop("_weighed", None)
+
+    @cached_property
+    def _weighed(self) -> tuple[Mixture, Tensor, Tensor]:
+        """A proposal that covers all that is known, its points, and their log weights."""
+        assert self.modes
+        centre = torch.cat([self.modes.mode, *(shape.centre for shape in self.shapes)], 1)
+        root = torch.cat([self.modes.root, *(shape.root for shape in self.shapes)], 1)
+        components = centre.shape[1]
+        proposal = Mixture(centre.new_full((1, components, 1), 1 / components), centre, root, DF)
+        noise = self._noise("weights")
+        batches = range(math.ceil(max(POINTS, components * POINTS_PER_COMPONENT) / 1000))
+        points = torch.cat([proposal.sample(1000, noise) for _ in batches], -1)
+        log_weights = self.target.log_density(points) - self.target.in_blocks(proposal.log_density, points)
+        return proposal, points, log_weights[0].nan_to_num(-math.inf, -math.inf, -math.inf)
+
+    def lack(self, raw: Draws) -> Lack | None:
+        """The largest mass that these draws lack, if any is beyond doubt."""
+        if raw not in self.findings:
+            self.findings[raw] = self._lack(raw) if self.modes else None
+        return self.findings[raw]
+
+    @one_thread()
+    @torch.no_grad()
+    def _lack(self, raw: Draws) -> Lack | None:
+        (proposal, points, log_weights), drawn = self._weighed, self._coordinates(raw)
+        edges = drawn[0].nanquantile(drawn.new_tensor([EDGE, 1 - EDGE]), dim=1)[..., None]
+
+        def regions(some: Tensor) -> np.ndarray:
+            """Whether each point lies in each region, as (region, point)."""
+            radius = stats.chi2.ppf(CORE, self.target.dimension)
+            inside = [self.target.in_blocks(proposal.squared_distances, some)[0] < radius]
+            if raw.log_ratios is None:  # an approximation's tails are judged by its weights
+                inside += [some[0] < edges[0], some[0] > edges[1]]
+            return torch.cat(inside).numpy()
+
+        # Masses are in units of the total found here, for now, which can only overstate them.
+        log_total = float(log_weights.logsumexp(0)) - math.log(len(log_weights))
+        weights, inside, visits = (log_weights - log_total).exp().numpy(), regions(points), regions(drawn)
+        mass, share = inside @ weights / len(weights), visits.mean(1)
+        least = mass - ERRORS * np.sqrt((inside @ weights**2 / len(weights) - mass**2).clip(0) / len(weights))
+        suspects = np.flatnonzero(least > np.maximum(2 * share, NOTICED))
+        if not len(suspects):
+            return None
+
+        covered = self._covered(raw)
+        log_unit = log_total - covered.log_evidence - ERRORS * covered.error
+        unit = math.exp(min(log_unit, 100))  # now in units of the mass that the fit does cover
+        most = [share[at] + ERRORS * error_of_mean(visits[at]) + 2 * ERRORS / visits.shape[1] for at in suspects]
+        lacking = suspects[unit * least[suspects] > np.maximum(2 * np.array(most), NOTICED)]
+        if not len(lacking):
+            return None
+        missing = unit * float(inside[lacking].any(0) @ weights) / len(weights) - visits[lacking].any(0).mean()
+        heaviest = (weights * inside[lacking[mass[lacking].argmax()]]).argmax()
+        return Lack(missing / (1 + missing), *self._where(points[..., [heaviest]], raw))
+
+    def _covered(self, raw: Draws) -> Evidence:
+        """The log of the unnormalised mass where the draws are."""
+        if raw.log_ratios is None:
+            return self.evidence(raw)
+        ratios = raw.log_ratios[0].cpu()
+        return Evidence(float(ratios.logsumexp(0)) - math.log(len(ratios)), 0)
+
+    def _where(self, point: Tensor, raw: Draws) -> tuple[str, float]:
+        """The parameter in which a point lies farthest from the draws, and its value."""
+        there, values = self.target.constrain(point)[0, :, 0], raw.values[0].cpu().flatten(1)
+        at = int(((there - values.mean(1)).abs() / values.std(1)).nan_to_num(0, 0).argmax())
+        return self.problem.parameters[at], float(there[at])

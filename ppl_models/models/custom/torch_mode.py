@@ -1,0 +1,59 @@
+"""Running torch code as users write it, in double precision and at many points at once."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+FRESH = {
+    *(torch.zeros, torch.ones, torch.empty, torch.full, torch.eye, torch.tensor, torch.clone),
+    *(torch.zeros_like, torch.ones_like, torch.empty_like, torch.full_like),
+    *(Tensor.new_zeros, Tensor.new_ones, Tensor.new_empty, Tensor.new_full, Tensor.clone),
+}
+
+
+class UsersTorch(TorchFunctionMode):
+    """For one run of a model.
+
+    Under `torch.vmap`, only a tensor that has a copy for each point can be written to. Given a `zero` that has, it is
+    added to every fresh tensor.
+    """
+
+    def __init__(self, zero: Tensor | None = None) -> None:
+        super().__init__()
+        self.zero = zero
+        self.twins: dict[int, tuple[Tensor, Tensor]] = {}  # the original is kept so that its id stays its own
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        arguments = [self._in_double(each) for each in arguments]
+        options = {key: self._in_double(each) for key, each in (options or {}).items()}
+        if function is Tensor.float:
+            return arguments[0].double()
+        if function is torch.linalg.cholesky:  # one failure would raise for every point
+            factor, failed = torch.linalg.cholesky_ex(*arguments, **options)
+            return factor + torch.where(failed > 0, torch.nan, 0.0)[..., None, None]
+        if function is Tensor.__setitem__ and _fills_by_mask(*arguments):  # which vmap can only do by this name
+            arguments[0].masked_fill_(*arguments[1:])
+            return None
+        result = function(*arguments, **options)
+        if self.zero is not None and function in FRESH and result.is_floating_point():
+            return result + self.zero
+        return result
+
+    def _in_double(self, value: Any) -> Any:
+        """A single-precision tensor has one twin for the whole run, so that what is written to it is not lost."""
+        if value is torch.float32:
+            return torch.float64
+        if type(value) in (list, tuple):
+            return type(value)(map(self._in_double, value))
+        if not (isinstance(value, Tensor) and value.dtype == torch.float32):
+            return value
+        if id(value) not in self.twins:
+            self.twins[id(value)] = value, value.double() if self.zero is None else value.double() + self.zero
+        return self.twins[id(value)][1]
+
+
+def _fills_by_mask(tensor: Tensor, index: Any, value: Any) -> bool:
+    is_mask = isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == tensor.shape
+    return is_mask and isinstance(value, int | float)

@@ -1,0 +1,84 @@
+"""Giving sets of draws from different sources the same names."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ppl_models.core.elements import as_array, by_stem, stem
+from ppl_models.core.errors import InputError, unknown
+from ppl_models.files.draws import read_draws
+from ppl_models.results.fit import Fit
+
+
+def as_fit(name: str, source: Any, quantities: Sequence[str] | None, rename: Mapping[str, str]) -> Fit:
+    if isinstance(source, Fit):
+        return replace(source, engine=name)
+    wanted = [*map(stem, quantities), *rename] if quantities else []
+    try:
+        found = read_draws(source, set(wanted))
+    except InputError as error:
+        raise InputError(f"The draws {name!r}: {error}") from None
+    declared = found.parameters and [each for each in found.parameters if each in found.draws]
+    return Fit(name, found.draws, {}, found.sampler, divergences=found.divergences, declared=declared)
+
+
+def renamed(fits: Sequence[Fit], rename: Mapping[str, str]) -> list[Fit]:
+    """`rename` maps elements and whole vectors."""
+
+    def new_name(name: str) -> str:
+        return rename.get(name) or rename.get(stem(name), stem(name)) + name.removeprefix(stem(name))
+
+    known = {part for fit in fits for name in fit.draws for part in (name, stem(name))}
+    for name in rename.keys() - known:
+        raise unknown("quantity to rename:", name, sorted(known))
+    return [_with_names(fit, {name: new_name(name) for name in fit.draws}) for fit in fits]
+
+
+def aligned(fit: Fit, names: Iterable[str]) -> Fit:
+    """A vector of the same name and size takes these names for its elements, if either side only numbers them."""
+    theirs, changes = by_stem(names), dict[str, str]()
+    for vector, elements in by_stem(fit.draws).items():
+        others = theirs.get(vector, [])
+        if len(others) == len(elements) and set(others) != set(elements):
+            (old, our_shape), (new, their_shape) = as_array(elements), as_array(others)
+            shapes = {
+                tuple(size for size in shape if size > 1) for shape in (our_shape, their_shape) if shape is not None
+            }
+            if len(shapes) == 1:
+                changes |= zip(old, new, strict=True)
+    return _with_names(fit, {name: changes.get(name, name) for name in fit.draws})
+
+
+def _with_names(fit: Fit, new: Mapping[str, str]) -> Fit:
+    if all(old == name for old, name in new.items()):
+        return fit
+    if len(set(new.values())) < len(new):
+        raise InputError(f"`rename` gives two quantities of {fit.engine} the same name.")
+    return replace(
+        fit,
+        draws={new[name]: values for name, values in fit.draws.items()},
+        scales={new[name]: scale for name, scale in fit.scales.items()},
+        declared=fit.declared and [new[name] for name in fit.declared],
+        known_doubts=fit.doubts if fit.origin else fit.known_doubts,  # its model knows it only by the old names
+        origin=None,
+    )
+
+
+def quantities_named(quantities: Any) -> list[str] | None:
+    if quantities is None:
+        return None
+    names = [quantities] if isinstance(quantities, str) else quantities
+    if not (isinstance(names, Collection) and len(names) and all(isinstance(name, str) for name in names)):
+        raise InputError(f"`quantities` must list at least one name, not be {quantities!r}.")
+    return list(names)
+
+
+def elements_of(quantities: Sequence[str] | None, known: Collection[str]) -> list[str] | None:
+    """The chosen quantities, with each vector's elements in its place."""
+    if quantities is None:
+        return None
+    arrays = by_stem(known) | {name: [name] for name in known}
+    for name in quantities:
+        if name not in arrays:
+            raise unknown("quantity in `quantities`:", name, arrays)
+    return list(dict.fromkeys(element for name in quantities for element in arrays[name]))
