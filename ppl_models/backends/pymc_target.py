@@ -66,9 +66,12 @@ class PymcDensity:
         return centre_and_spread(torch.as_tensor(self.unconstrain(np.hstack(drawn))), bounded_each)[1].numpy()
 
     @cached_property
+    def observed(self) -> dict[str, np.ndarray]:
+        return {each.name: self.model.rvs_to_values[each].eval(mode=QUICK["mode"]) for each in self.model.observed_RVs}
+
+    @property
     def terms(self) -> int:
-        observed = [self.model.rvs_to_values[each] for each in self.model.observed_RVs]
-        return TERMS_PER_POINT + len(self.start) + sum(each.eval(mode=QUICK["mode"]).size for each in observed)
+        return TERMS_PER_POINT + len(self.start) + sum(values.size for values in self.observed.values())
 
     def target(self, problem: Problem) -> Target:
         """The density is the one that NUTS compiles, so there is only one compilation to wait for."""

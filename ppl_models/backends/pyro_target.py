@@ -58,7 +58,7 @@ class PyroDensity:
         self.sites: dict[str, Site] = {}
         self.vectorised = True
         with private_pyro(0), self.context():
-            self.first_trace = poutine.trace(self._run).get_trace(self._discover)
+            self.first_trace: Any = poutine.trace(self._run).get_trace(self._discover)
         sites = sample_sites(self.first_trace)
         self.observed: dict[str, Tensor] = {name: site["value"] for name, site in sites.items() if site["is_observed"]}
         self.dimension = sum(site.centre.numel() for site in self.sites.values())
@@ -119,11 +119,11 @@ class PyroDensity:
         def in_turn(points: Tensor) -> Tensor:
             return torch.stack([at_one(point) for point in points.unbind(1)], dim=-1)
 
-        batched = torch.vmap(at_one, in_dims=1, out_dims=-1, chunk_size=max(2**23 // self.terms, 1))
+        batched = torch.vmap(at_one, in_dims=1, out_dims=-1, chunk_size=max(2**19 // self.terms, 4))
 
         def evaluate(points: Tensor) -> Tensor:
             with plain_pyro():
-                return (batched if self.vectorised else in_turn)(points[0])[None]
+                return (batched if self.vectorised and points.shape[-1] > 1 else in_turn)(points[0])[None]
 
         return evaluate
 

@@ -32,7 +32,7 @@ class Features:
 
     ours: np.ndarray
     theirs: np.ndarray
-    made_of: list[tuple[str, ...]]
+    made_of: Sequence[tuple[str, ...]]
     blur: float
 
     def first_half(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,7 +64,7 @@ def joint_gaps(
         mean, sd = moment_gaps(name, our_side, their_side, tolerances)
         return replace(mean if statistic == "joint mean" else sd, statistic=statistic, tolerance=allowed[statistic])
 
-    for block in np.array_split(np.array(names, object), blocks):
+    for block in (each.tolist() for each in np.array_split(np.array(names, object), blocks)):
         linear = _linear(block, ours, theirs, scores)
         shift, our_covariance, their_covariance = linear.first_half()
         towards = np.linalg.solve(their_covariance, shift) if shift.any() else np.ones(len(block))
@@ -150,7 +150,7 @@ def _factor(weight: float) -> str:
     return "" if weight >= 0.95 else f"{weight:.1g} "
 
 
-def _as_curve(weights: np.ndarray, made_of: list[tuple[str, ...]]) -> str:
+def _as_curve(weights: np.ndarray, made_of: Sequence[tuple[str, ...]]) -> str:
     shares: dict[str, float] = {}
     for weight, names in zip(weights, made_of, strict=True):
         for name in names:

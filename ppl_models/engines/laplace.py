@@ -1,5 +1,6 @@
 """Modes of the posterior and its curvature there, by Newton's method."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -47,34 +48,47 @@ def find_modes(target: Target, starts: int, noise: Noise) -> Laplace:
 def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
     """Climb from the highest of each start's tries, which are (dataset, start, dimension, try)."""
     datasets, starts, dimension, _ = tries.shape
-
-    def side_by_side(points: Tensor) -> Tensor:  # (dataset, start, dimension, n) to columns
-        return points.transpose(1, 2).flatten(2)
-
-    def highest(points: Tensor) -> tuple[Tensor, Tensor]:
-        height, best = target.log_density(side_by_side(points)).view(datasets, starts, -1).max(-1)
-        return points.take_along_dim(best[..., None, None], dim=-1), height
-
-    point, height = highest(tries)
-    lengths = point.new_tensor(STEP_LENGTHS)
-    root = torch.eye(dimension).to(point).expand(datasets, starts, -1, -1)
-
+    point, height = _highest(target, tries)
+    root = torch.eye(dimension).to(point).repeat(datasets, starts, 1, 1)
+    lengths, reach = point.new_tensor(STEP_LENGTHS), point.new_full((datasets, starts, 1), math.sqrt(10))
+    active = torch.arange(starts, device=point.device)
     for _ in range(iterations):
-        # Derivatives are taken along the columns of `root`, so the Hessian stays well conditioned.
-        probes = torch.cat([point, point + PROBE * root], dim=-1)
-        gradients = target.with_gradient(side_by_side(probes))[1].nan_to_num_(0, 0, 0).clamp_(-STEEPEST, STEEPEST)
-        gradients = gradients.view(datasets, dimension, starts, -1).transpose(1, 2)
-        gradient = gradients[..., :1]
-        curvature = root.mT @ (gradient - gradients[..., 1:]) / PROBE
-        strengths, axes = torch.linalg.eigh((curvature + curvature.mT) / 2)
-        axes = root @ axes
-        # The absolute value leads away from saddles, and the floor keeps flat directions near the prior's width.
-        root = axes / torch.maximum(strengths.abs(), 0.1 * axes.square().sum(-2)).sqrt()[..., None, :]
-        before = height
-        point, height = highest(point + root @ (root.mT @ gradient) * lengths)
-        if (height - before > 0.05).double().mean() <= 0.02:  # in a batch, do not wait for a few stragglers
+        before, old = height[:, active], point[:, active]
+        root[:, active], step = _newton_step(target, old, root[:, active], reach[:, active])
+        trials = old + step * lengths
+        point[:, active], height[:, active] = _highest(target, trials)
+        if target.unfamiliar:  # a flat prior has no width, so a climb that wants longer steps may reach further
+            reach[:, active] *= torch.where((point[:, active] == trials[..., -1:]).all(-2), 3, 1)
+        gain = height[:, active] - before
+        if (gain > 0.05).sum() <= 0.02 * (datasets - 1) * starts:  # in a batch, do not wait for a few stragglers
             break
+        active = active[(gain > 1e-3).any(0)]
     return Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
+
+
+def _side_by_side(points: Tensor) -> Tensor:
+    """(dataset, start, dimension, n) as columns."""
+    return points.transpose(1, 2).flatten(2)
+
+
+def _highest(target: Target, points: Tensor) -> tuple[Tensor, Tensor]:
+    height, best = target.log_density(_side_by_side(points)).view(*points.shape[:2], -1).max(-1)
+    return points.take_along_dim(best[..., None, None], dim=-1), height
+
+
+def _newton_step(target: Target, point: Tensor, root: Tensor, reach: Tensor) -> tuple[Tensor, Tensor]:
+    """The new root, and the step. Derivatives are taken along `root`, so the Hessian stays well conditioned."""
+    datasets, starts, dimension, _ = point.shape
+    probes = torch.cat([point, point + PROBE * root], dim=-1)
+    gradients = target.with_gradient(_side_by_side(probes))[1].nan_to_num_(0, 0, 0).clamp_(-STEEPEST, STEEPEST)
+    gradients = gradients.view(datasets, dimension, starts, -1).transpose(1, 2)
+    gradient = gradients[..., :1]
+    curvature = root.mT @ (gradient - gradients[..., 1:]) / PROBE
+    strengths, axes = torch.linalg.eigh((curvature + curvature.mT) / 2)
+    axes = root @ axes
+    # The absolute value leads away from saddles, and the floor keeps flat directions within `reach` prior sds.
+    root = axes / torch.maximum(strengths.abs(), axes.square().sum(-2) / reach**2).sqrt()[..., None, :]
+    return root, root @ (root.mT @ gradient)
 
 
 def gaussian_root(root: Tensor, mean_field: bool) -> Tensor:

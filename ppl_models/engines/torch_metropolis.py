@@ -112,13 +112,14 @@ def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) 
     return state, torch.cat(paths, 2)[:, :, :steps], torch.cat(probabilities, 1).mean(1)
 
 
-def first_proposal(modes: Laplace, least: int, noise: Noise) -> Mixture:
+def first_proposal(target: Target, modes: Laplace, least: int, noise: Noise) -> Mixture:
     """A component at each mode, or several if there are fewer modes than `least`."""
     modes = modes[list(range(len(modes))) * math.ceil(least / len(modes))]
     _, components, dimension, _ = modes.root.shape
     weight = 0.9 * modes.log_mass.softmax(1).nan_to_num(1 / components) + 0.1 / components
-    # The more dimensions, the more a heavy tail wastes proposals on the wrong radius.
-    return Mixture.around(weight[..., None], modes.mode, modes.root, 2 * min(max(dimension + 2, 6), 50), noise)
+    # The more dimensions, the more a heavy tail wastes proposals on the wrong radius. But a user's model may need one.
+    half_df = max(dimension // 4, 4) if target.unfamiliar else max(dimension + 2, 6)
+    return Mixture.around(weight[..., None], modes.mode, modes.root, 2 * min(half_df, 50), noise)
 
 
 def warm_up(
@@ -129,7 +130,7 @@ def warm_up(
     affordable = chains * steps // (25 * dimension**2)  # components that the warm-up's draws can fit
     components = 1 if target.unimodal else max(2, min(affordable, COMPONENTS))
     modes = modes or starting_modes(target, components, noise)
-    proposal, shape = first_proposal(modes, components, noise), modes.best()[1]
+    proposal, shape = first_proposal(target, modes, components, noise), modes.best()[1]
     start = replace(proposal, root=2 * proposal.root).sample(chains, noise)
     state = State(start, target.log_density(start))
     size = start.new_full((target.datasets, 1, 1), 2.2 / math.sqrt(dimension))

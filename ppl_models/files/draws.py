@@ -177,7 +177,7 @@ def _file(path: Path) -> Foreign:
         zarr = (path / "zarr.json").exists() or (path / ".zgroup").exists()
         if zarr or path.suffix.lower() in (".nc", ".netcdf"):
             options = {"engine": "zarr", "consolidated": False} if zarr else {"engine": "h5netcdf"}
-            with open_datatree(path, **options) as tree:  # type: ignore[arg-type]
+            with open_datatree(path, **options) as tree:
                 return _tree(tree)
         if path.is_dir():
             return _read(sorted([*path.glob("*.csv"), *path.glob("*.csv.gz")]) or path / "*.csv")

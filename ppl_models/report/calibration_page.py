@@ -13,7 +13,7 @@ from ppl_models.core.errors import listed
 from ppl_models.core.text import number
 from ppl_models.report import tables
 from ppl_models.report.figures import COLOURS, MOST_PANELS, legend
-from ppl_models.report.page import Answer, Answers, Chart, Page, Section, Table
+from ppl_models.report.page import TONES, Answer, Answers, Chart, Page, Section, Table
 
 if TYPE_CHECKING:
     from ppl_models.studies.calibration import CalibrationStudy
@@ -39,12 +39,12 @@ def page(study: CalibrationStudy) -> Page:
 def _verdict(study: CalibrationStudy, engine: str) -> Answers:
     rows = study.table[study.table["engine"] == engine].sort_values("p_value")
     untrusted = f"{study.untrusted[engine]:,} of {study.settings.trials:,} fits were not trusted; every fit is counted."
-    if study.calibrated[engine]:
-        return Answers(
-            [Answer(engine, "calibrated", "good", f"Every quantity's ranks stay within the band. {untrusted}")]
-        )
-    failed = listed(rows.loc[~rows["passed"], "quantity"])
-    return Answers([Answer(engine, "not calibrated", "bad", f"The ranks leave the band for {failed}. {untrusted}")])
+    verdict, found = study.verdicts[engine], "Every quantity's ranks stay within the band"
+    if verdict == "not calibrated":
+        found = f"The ranks leave the band for {listed(rows.loc[~rows['passed'], 'quantity'])}"
+    elif verdict == "inconclusive":
+        found += f", but {study.weakness(engine)}"
+    return Answers([Answer(engine, verdict, TONES[verdict], f"{found}. {untrusted}")])
 
 
 def _coverage(study: CalibrationStudy) -> Table:

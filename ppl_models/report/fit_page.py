@@ -20,7 +20,8 @@ def heading(fit: Fit | None) -> tuple[str, str]:
     problem, seed = fit.origin.problem, f"seed {fit.origin.seed}"
     if isinstance(problem, Regression):
         return problem.title, f"{problem.model.formula}; {len(problem.table.index):,} rows; {seed}"
-    return problem.title, f"{len(problem.parameters):,} parameters; {seed}"
+    count = len(problem.parameters)
+    return problem.title, f"{count:,} parameter{'s' * (count > 1)}; {seed}"
 
 
 def notes(fit: Fit) -> list[Block]:

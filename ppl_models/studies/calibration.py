@@ -25,6 +25,7 @@ from ppl_models.studies.settings import Calibration
 from ppl_models.studies.study import Plan, Study
 
 FALSE_ALARMS = 0.05  # for each engine, shared among its quantities
+FEWEST_TRIALS, MOST_UNTRUSTED = 100, 0.2
 LEVELS = (0.5, 0.8, 0.95)
 LIKELIHOOD = "log-likelihood"
 
@@ -89,7 +90,7 @@ def _run_chunk(plan: Plan, seed: int, chunk: chunks.Chunk) -> Arrays:
 
 @dataclass(repr=False)
 class CalibrationStudy(Study):
-    """`calibrated` has each engine's verdict, and `table` the p-values and the coverage."""
+    """`verdicts` has each engine's verdict, `calibrated` whether it passed, and `table` the figures."""
 
     kind = "calibration"
     sums: Arrays
@@ -126,10 +127,27 @@ class CalibrationStudy(Study):
         return pd.DataFrame(rows)
 
     @property
+    def verdicts(self) -> dict[str, str]:
+        """calibrated, not calibrated or inconclusive, for each engine."""
+
+        def verdict_on(engine: str) -> str:
+            if not self.table.loc[self.table["engine"] == engine, "passed"].all():
+                return "not calibrated"
+            return "inconclusive" if self.weakness(engine) else "calibrated"
+
+        return {engine: verdict_on(engine) for engine in self.plan.engines}
+
+    def weakness(self, engine: str) -> str | None:
+        """Why uniform ranks would not be enough. Errors of either sign can cancel in them."""
+        if self.settings.trials < FEWEST_TRIALS:
+            return f"fewer than {FEWEST_TRIALS} trials would let even a gross fault pass"
+        if self.untrusted[engine] > MOST_UNTRUSTED * self.settings.trials:
+            return f"over {MOST_UNTRUSTED:.0%} of its fits failed their own diagnostics"
+        return None
+
+    @property
     def calibrated(self) -> dict[str, bool]:
-        return {
-            engine: bool(self.table.loc[self.table["engine"] == engine, "passed"].all()) for engine in self.plan.engines
-        }
+        return {engine: verdict == "calibrated" for engine, verdict in self.verdicts.items()}
 
     def page(self) -> Page:
         return calibration_page.page(self)
@@ -139,6 +157,7 @@ class CalibrationStudy(Study):
         engines = {
             name: {
                 "calibrated": calibrated,
+                "verdict": self.verdicts[name],
                 "untrusted": self.untrusted[name],
                 "quantities": table.loc[name].to_dict("index"),
             }

@@ -7,7 +7,8 @@ import pytest
 from scipy import signal, stats
 
 import ppl_models as ppl
-from ppl_models.checks.agreement import Estimates, judge
+from ppl_models.checks.margins import Margin
+from ppl_models.results.pairing import judge_pair
 
 
 def exact(random, draws, correlation=0.0):
@@ -17,14 +18,14 @@ def exact(random, draws, correlation=0.0):
 
 def verdicts(runs, draws, correlation, fault=lambda x: x):
     random = np.random.default_rng(draws)
-    sides = [
-        [{"x": Estimates.of(change(exact(random, draws, correlation)))} for _ in range(runs)]
-        for change in (fault, np.asarray)
-    ]
-    return Counter(judge(ours, theirs, ppl.Tolerances()).verdict for ours, theirs in zip(*sides, strict=True))
+
+    def side(change):
+        return ppl.Fit("", {"x": change(exact(random, draws, correlation))}, {"x": "linear"})
+
+    return Counter(judge_pair(side(fault), side(np.asarray), None, ppl.Tolerances()).verdict for _ in range(runs))
 
 
-@pytest.mark.parametrize(("draws", "correlation"), [(400, 0), (4_000, 0), (4_000, 0.9)])
+@pytest.mark.parametrize(("draws", "correlation"), [(400, 0), (4_000, 0), (4_000, 0.9), (4_000, -0.5)])
 def test_exact_draws_differ_in_under_one_run_in_a_hundred(draws, correlation):
     assert verdicts(300, draws, correlation)["differs"] < 3
 
@@ -39,6 +40,16 @@ FAULTS = {"shift": lambda x: x + 0.2, "scale": lambda x: x * 1.1**2, "tail": lam
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_of_twice_the_tolerance_is_caught(fault):
     assert verdicts(150, 32_000, 0.25, FAULTS[fault])["differs"] >= 149
+
+
+@pytest.mark.parametrize("correlation", [-0.5, 0, 0.8])
+def test_each_error_is_the_scatter_of_its_statistic(correlation):
+    random = np.random.default_rng(1)
+    margins = [Margin(exact(random, 8_000, correlation)) for _ in range(300)]
+    found = [margin.moments | margin.interval | margin.tails for margin in margins]
+    for statistic in found[0]:
+        values, errors = np.array([each[statistic] for each in found]).T
+        assert errors.mean() == pytest.approx(values.std(), rel=0.2), statistic
 
 
 def test_too_few_draws_are_inconclusive_and_the_verdict_says_how_many_to_take():

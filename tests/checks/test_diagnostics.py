@@ -36,6 +36,15 @@ def test_constant_weights_are_perfect():
     assert diagnostics.approximation_doubts(True, np.full(4_000, -1980.0)) == []
 
 
+@pytest.mark.parametrize(("sd", "trusted"), [(0.87, True), (0.7, False), (1.25, False)])
+def test_an_approximations_trust_does_not_turn_on_the_seed(sd, trusted):
+    """At an sd of 0.87, the weights' ESS is near 90%."""
+    draws = np.random.default_rng(0).normal(0, sd, (100, 10_000))
+    ratios = stats.norm.logpdf(draws) - stats.norm.logpdf(draws, 0, sd)
+    assert {not diagnostics.approximation_doubts(True, each) for each in ratios} == {trusted}
+    assert np.median(diagnostics.kl_bound(ratios)) == pytest.approx((sd**2 - 1) / 2 - np.log(sd), rel=0.1)
+
+
 @pytest.mark.parametrize("correlation", [0, 0.4, 0.9])
 def test_the_screen_follows_arviz(correlation):
     chains = signal.lfilter([1], [1, -correlation], np.random.default_rng(0).normal(size=(200, 4, 640)))

@@ -36,7 +36,13 @@ def test_nuts_passes(example, name, tmp_path):
 
 @pytest.mark.parametrize(
     "form",
-    [{"sd": "sd", "n": "n"}, {"se": "sd"}, {"events": "k", "trials": "n", "response": None}, {"covariates": "k"}],
+    [
+        {"sd": "sd", "n": "n"},
+        {"se": "sd"},
+        {"events": "k", "trials": "n", "response": None},
+        # With default priors, most of Metropolis's fits to so few rows are untrusted.
+        {"covariates": "k", "priors": {"k": "normal(0, 0.1)", "emax": "normal(0, 1)", "sigma": "lognormal(-1, 0.3)"}},
+    ],
 )
 def test_every_form_of_data_is_simulated_as_it_is_fitted(form):
     frame = ppl.simulate_emax(8, seed=1).assign(sd=0.2, n=10, k=[1, 2, 1, 3, 5, 4, 7, 8])
@@ -78,3 +84,13 @@ def test_a_right_engine_fails_in_about_one_seed_in_twenty(example):
         ppl.calibrate(**example("rare_disease", seed), engines=ENGINES[:1], trials=100, ess=400) for seed in range(100)
     ]
     assert sum(not study.calibrated[ENGINES[0]] for study in studies) <= 10  # 11 or more has a chance of 1%
+
+
+def test_uniform_ranks_are_not_enough_from_untrusted_fits_or_from_few_trials(example, monkeypatch):
+    few = ppl.calibrate(**example("go_no_go"), engines=ENGINES[:1], trials=20)
+    monkeypatch.setattr("ppl_models.batches.MAX_WEIGHT_KL", 0)
+    untrusted = ppl.calibrate(**example("go_no_go"), engines=["torch-vi"], trials=100)
+    for study, cause in ((few, "fewer than 100 trials"), (untrusted, "failed their own diagnostics")):
+        assert study.table["passed"].all()
+        assert (*study.verdicts.values(), *study.calibrated.values()) == ("inconclusive", False)
+        assert cause in " ".join(repr(study).split())

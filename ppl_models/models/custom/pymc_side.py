@@ -56,9 +56,7 @@ class PymcSide:
 
     def _check_data(self) -> None:
         start, random = self.density.start, np.random.default_rng(0)
-        observed = {
-            each.name: self.model.rvs_to_values[each].eval(mode=QUICK["mode"]) for each in self.model.observed_RVs
-        }
+        observed = self.density.observed
         at_start = self._terms(start)
         for name, values in observed.items():
             if at_start[name].size > values.size > 1:
@@ -107,6 +105,4 @@ def _refuse_unsupported(model: Any) -> None:
         raise complaints.discrete(model.discrete_value_vars[0].name)
     everything = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
     if any(each.owner and isinstance(each.owner.op, MinibatchOp | MinibatchRandomVariable) for each in everything):
-        raise InputError(
-            "The model uses `pm.Minibatch` or `total_size`, so it has no fixed posterior. Give all the data."
-        )
+        raise InputError("With `pm.Minibatch` or `total_size` a model has no fixed posterior. Give all the data.")

@@ -73,9 +73,7 @@ def _unsupported(name: str, site: Any) -> InputError | None:
     if not site["is_observed"] or (inside := support.check(site["value"])).all():
         return None
     found = complaints.first_bad(site["value"].detach().numpy(), inside.numpy())
-    return InputError(
-        f"Variable {name!r} is observed as {found}, which is outside its distribution's support, {support}."
-    )
+    return InputError(f"Variable {name!r} is observed as {found}, which is outside its support, {support}.")
 
 
 def _obstacle(trace: Any) -> InputError:

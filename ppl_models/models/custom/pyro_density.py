@@ -1,7 +1,6 @@
 """The log density of a user's Pyro model, which is zero wherever the model is undefined."""
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -37,18 +36,16 @@ class UsersDensity(PyroDensity):
             raise complaints.discrete(message["name"])
         return super()._discover(message)
 
-    def vectorise(self) -> None:
-        """Find the quickest way to run the model that works."""
-        cause = None
+    def vectorise(self) -> str | None:
+        """Find the quickest way to run the model that works. If that is point by point, returns why."""
         for self.writes in (False, True):
             try:
-                self.over_points(self.log_density, 0)(torch.zeros(1, self.dimension, 2, dtype=torch.float64))
-                return
+                super().over_points(self.log_density, 0)(torch.zeros(1, self.dimension, 2, dtype=torch.float64))
+                return None
             except RuntimeError as error:  # it branches on a value, or uses an operation that vmap lacks
                 cause = str(error).partition(". ")[0]
         self.writes = self.vectorised = False
-        message = f"The Pyro model will run point by point, which takes minutes. It cannot be vectorised ({cause})."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return cause
 
     def context(self, point: Tensor | None = None) -> AbstractContextManager[Any]:
         return UsersTorch(torch.zeros_like(point[0]) if self.writes and point is not None else None)
@@ -67,9 +64,11 @@ class UsersDensity(PyroDensity):
         def evaluate(points: Tensor) -> Tensor:
             try:
                 return together(points)
-            except (ValueError, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+            except (ValueError, RuntimeError) as error:
                 if points.shape[-1] > 1:
                     return torch.cat([evaluate(half) for half in points.chunk(2, -1)], -1)
+                if not isinstance(error, ValueError | torch.linalg.LinAlgError):
+                    raise
                 return math.nan * (points[:, :1].expand(1, width, 1) if width else points[:, 0])
 
         return evaluate

@@ -1,6 +1,7 @@
 """What can be read from the user's Pyro model."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -31,8 +32,11 @@ class PyroSide:
             check_structure(density.first_trace)
             if not density.sites:
                 raise InputError("The Pyro model has no latent variable.")
-            density.vectorise()
+            obstacle = density.vectorise()
             check_values(density)
+        if obstacle:
+            message = f"The Pyro model cannot be vectorised, so it runs point by point and slowly. {obstacle}."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         self.model = density.model
         self.shapes = {name: tuple(site.shape) for name, site in density.sites.items()}
         self.scales = {name: _scale(site.support) for name, site in density.sites.items()}
