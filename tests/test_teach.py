@@ -40,6 +40,7 @@ def test_the_lessons_run_and_export(command, tmp_path):
         outputs, ["Jacobian: 2.6", "mean-field: differs", "part at 'slope'", "trusted False"], strict=True
     ):
         assert finding in output
+    assert "pymc-nuts: agrees\npyro-svi: agrees" in outputs[2]
     assert "already exists" in command("lessons", "--out", tmp_path)[2]
     for notebook in command("lessons", "--out", tmp_path, "--jupyter")[1].split():
         with open(notebook) as file:

@@ -94,9 +94,11 @@ def _():
 
 @app.cell
 def _(in_pymc, in_pyro):
-    ppl.compare(
-        ppl.Custom(pyro=in_pyro, pymc=in_pymc), engines=["torch-metropolis", "pymc-nuts", "pyro-svi"], seed=1
-    ).verdicts
+    _engines = ["torch-metropolis", "pymc-nuts", "pyro-svi"]
+    for _engine, _verdict in ppl.compare(
+        ppl.Custom(pyro=in_pyro, pymc=in_pymc), engines=_engines, seed=1
+    ).verdicts.items():
+        print(f"{_engine}: {_verdict}")
     return
 
 
