@@ -98,6 +98,14 @@ def test_nuts_matches_the_cases(case, expected, name):
         assert worst_gap(fit.draws, published_truth(expected[name])) < 1
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_nuts_agrees_on_every_case_and_full_rank_vi_on_the_nearly_gaussian_ones(case, name):
+    verdicts = ppl.compare(**case(name), engines=["torch-metropolis", "pymc-nuts", "torch-vi"]).verdicts
+    of_vi = "agrees" if name in ("go_no_go", "rare_disease", "wells") else "differs"
+    assert list(verdicts.values()) == ["reference", "agrees", of_vi]
+
+
 def test_nuts_raises_its_target_when_it_diverges(example):
     fit = ppl.fit(**example("go_no_go"), engine="pymc-nuts", target_accept=0.02, draws=4_000)
     assert fit.origin.raw.settings["target_accept"] >= 0.8
