@@ -62,6 +62,20 @@ def funnel(random):
     return x
 
 
+def events(random, size, correlation=0.0):
+    return normal(random, size, correlation) > 2
+
+
+def heavy_ridge(random, width):
+    x = random.standard_t(3, (CHAINS, DRAWS, 3))
+    x[..., 2] = x[..., 0] + x[..., 1] + width * normal(random)[..., 0]
+    return x
+
+
+def with_strays(random):
+    return np.where(random.random((CHAINS, DRAWS, 1)) < 0.0005, 1e6, student(random, 4))
+
+
 EXACT = {
     "normal": normal,
     "correlated": lambda random, size: normal(random, size, 0.9),
@@ -82,6 +96,10 @@ FAULTS = {
     "a normal as Student-t(4)": lambda r: (normal(r), student(r, 4)),
     "a normal clipped at 2 sd": lambda r: (normal(r), normal(r).clip(-2, 2)),
     "a Cauchy 1.5 times as wide": lambda r: (cauchy(r, 1), 1.5 * cauchy(r, 1)),
+    "two rare events that go together as independent": lambda r: (events(r, 2, 0.95), events(r, 2)),
+    "an event of 0.1% as 0.6%": lambda r: (normal(r) > 3.1, normal(r) > 2.5),
+    "a ridge of heavy tails 10 times as wide": lambda r: (heavy_ridge(r, 0.01), heavy_ridge(r, 0.1)),
+    "a stray draw in 2,000 among heavy tails": lambda r: (student(r, 4), with_strays(r)),
     "a mode of 2% missed": lambda r: (two_modes(r, 0.02), two_modes(r, 0)),
 }
 

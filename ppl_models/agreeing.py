@@ -39,7 +39,7 @@ def agree(
     another name, in every set. `quantities` chooses what is compared, and `derived` adds functions of the draws.
     `scales` overrides the scale on which a quantity is compared.
     """
-    if not isinstance(draws, Mapping) or len(draws) < 2:
+    if not isinstance(draws, Mapping) or len(draws) < 2 or not all(isinstance(name, str) for name in draws):
         raise InputError("Give two or more sets of draws, each under a name.")
     reference = next(iter(draws)) if reference is None else reference
     if reference not in draws:
@@ -79,17 +79,16 @@ def _extended(fit: Fit, derived: Derived | None) -> Fit:
 def _scales(fits: list[Fit], stated: Mapping[str, Any]) -> dict[str, Scale]:
     """As stated; or else as a model declares; or else the scale on which the first set is least skewed."""
     names = list(dict.fromkeys(name for fit in fits for name in fit.draws))
-    for name, scale in stated.items():
-        if name not in names:
-            raise unknown("quantity in `scales`:", name, names)
+    for scale in stated.values():
         if scale not in SCALES:
             raise unknown("scale", scale, SCALES)
+    stated = {each: scale for name, scale in stated.items() for each in elements_of([name], names, "scales") or ()}
     chosen: dict[str, Any] = {}
     for name in names:
         having = [fit for fit in fits if name in fit.draws]
         ends = np.array([quietly(end, fit.draws[name]) for fit in having for end in (np.nanmin, np.nanmax)])
         low, high = ends.min(), ends.max()
-        possible: list[Any] = list(SCALES[: 1 + (low > 0) + (low > 0 and high < 1)])
+        possible: list[Any] = list(SCALES) if low > 0 and high < 1 else ["linear", "log"] if low > 0 else ["linear"]
         declared = [fit.scales[name] for fit in having if name in fit.scales]
         if name in stated and stated[name] not in possible:
             raise InputError(f"{name!r} runs from {low:g} to {high:g}, so it has no {stated[name]} scale.")

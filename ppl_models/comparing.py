@@ -147,8 +147,7 @@ class Panel:
         from ppl_models.report.words import describe_gap
 
         if fit := self.reference:
-            slight = fit.lack and fit.lack.share < UNSEATING
-            unseated = fit.sampler and not fit.trusted and not slight
+            unseated = fit.sampler and (fit.own_doubts or (fit.lack and fit.lack.share >= UNSEATING))
             return f"The reference cannot be trusted: {'; '.join(fit.doubts)}." if unseated else None
         if not comparison.reference:
             causes = {name: "; ".join(fit.doubts) for name, fit in comparison.fits.items()} | self.failures

@@ -100,6 +100,21 @@ def test_a_nan_does_not_hide_a_glaring_difference(fault):
     assert ppl.agree(sets).verdicts["b"] == "differs"
 
 
+def test_a_nan_hides_neither_dependence_nor_a_misnamed_vector_nor_chains_apart():
+    x, noise = normal(1), 0.1 * normal(2)
+    noise[0, 0] = np.nan
+    assert ppl.agree({"a": {"x": x, "y": x + noise}, "b": {"x": x, "y": noise - x}}).verdicts["b"] == "differs"
+    for odd in (noise, 0 * x, x > 2):
+        assert ppl.agree({"a": {"x": x, "y": odd}, "b": {"x": x, "why": x}}).verdicts["b"] == "inconclusive"
+    with pytest.warns(ppl.UntrustedFitWarning, match="R-hat"):
+        ppl.agree({name: {"x": x, "y": noise + np.arange(4)[:, None]} for name in "ab"})
+
+
+def test_draws_do_not_confirm_themselves():
+    assert "confirms it." in text(ppl.agree({"a": {"x": normal(1)}, "b": {"x": normal(2)}})).partition("Yes")[2]
+    assert "Yes" not in text(ppl.agree({"a": {"x": normal(1)}, "b": {"x": normal(1)}}))
+
+
 def test_a_reference_that_never_moves_is_called_stuck_or_fixed(tmp_path):
     comparison = ppl.agree({"a": {"mu": normal(1), "tau": 0 * normal(2)}, "b": {"mu": normal(3), "tau": normal(4)}})
     assert "tau never moves in the reference, where it is stuck or fixed" in text(comparison)
@@ -146,12 +161,14 @@ def test_a_reference_may_hold_some_quantities_only(example, go_no_go, tmp_path):
     assert "toxicity" in comparison.save(tmp_path).read_text()
 
 
-def test_a_wrong_reference_gives_no_decision_when_a_sampler_disputes_it(example, go_no_go):
-    wrong = parameters(go_no_go.leading) | {"efficacy": go_no_go.leading.draws["efficacy"] + 0.3}
-    comparison = ppl.compare(**example("go_no_go"), engines=["torch-metropolis"], reference=wrong)
-    assert comparison.verdicts["torch-metropolis"] == "differs"
+@pytest.mark.parametrize("engine", ["torch-metropolis", "torch-vi"])
+def test_a_wrong_reference_gives_no_decision_and_does_not_blame_the_priors(example, go_no_go, engine):
+    wrong = parameters(go_no_go.leading) | {"intercept": go_no_go.leading.draws["intercept"] + 0.5}
+    comparison = ppl.compare(**example("go_no_go"), engines=[engine], reference=wrong)
+    assert comparison.verdicts[engine] == "differs"
     assert comparison.decisions["Compound 42"].decision == "undecided"
-    assert "Yes" not in text(comparison)
+    assert "not this model's posterior" in text(comparison)
+    assert (comparison.evidence, [note.kind for note in comparison.notes]) == (None, ["not-checked"])
 
 
 def test_a_yardstick_alone_is_no_comparison(example, command, tmp_path):

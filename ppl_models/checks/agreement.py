@@ -39,6 +39,11 @@ class Gap:
     def inside(self) -> bool:
         return abs(self.gap) + Z95 * self.error <= self.tolerance
 
+    @property
+    def glaring(self) -> bool:
+        """So far outside that it counts even among gaps that are otherwise not judged."""
+        return self.outside(5)
+
     def outside(self, z: float) -> bool:
         return abs(self.gap) - z * self.error > self.tolerance
 

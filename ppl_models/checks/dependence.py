@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.special import ndtr
 
 from ppl_models.checks.agreement import Gap
-from ppl_models.checks.margins import HEAVY, Margin, moment_gaps
+from ppl_models.checks.margins import HEAVY, Margin, glaring_moments, moment_gaps
 from ppl_models.core.text import in_words
 from ppl_models.core.tolerances import Tolerances
 
@@ -71,6 +71,13 @@ def joint_gaps(
         gaps.append(measure(linear, *_as_sum(towards, block), "joint mean"))
         for weights in _extremes(our_covariance, their_covariance):
             gaps.append(measure(linear, *_as_sum(weights, block), "joint sd"))
+        if any(theirs[name].kurtosis > HEAVY for name in block):
+            drawn_in = _drawn_in(block, ours, theirs)
+            for weights in _extremes(*drawn_in.first_half()[1:]):
+                weights, words = _as_sum(weights, block)
+                our_side, their_side = drawn_in.second_half(weights)
+                found = glaring_moments(words, our_side, their_side, tolerances)
+                gaps += [replace(gap, statistic="joint sd") for gap in found if gap.statistic == "sd"]
         curved = _curved(block, theirs, scores)
         for weights in _extremes(*curved.first_half()[1:]):
             gaps.append(measure(curved, weights, _as_curve(weights, curved.made_of), "curved sd"))
@@ -89,6 +96,19 @@ def _linear(
     ]
     our_side, their_side = (np.array(side, np.float32) for side in zip(*pairs, strict=True))
     return Features(our_side, their_side, [(name,) for name in names], LINEAR_BLUR)
+
+
+def _drawn_in(names: Sequence[str], ours: Mapping[str, Margin], theirs: Mapping[str, Margin]) -> Features:
+    """Far draws are drawn in towards the centre. Unlike scores, that leaves a straight ridge straight."""
+    quartiles = np.array([theirs[name].quantiles(np.array([0.25, 0.5, 0.75])) for name in names])
+    spread = (quartiles[:, 2] - quartiles[:, 0]) / 1.35
+    spread = np.where(spread > 0, spread, [theirs[name].sd for name in names])
+
+    def of(side: Mapping[str, Margin]) -> np.ndarray:
+        points = (np.array([side[name].values for name in names]) - quartiles[:, 1, None, None]) / spread[:, None, None]
+        return points / np.maximum(np.sqrt(np.square(points).mean(0)) / 3, 1)
+
+    return Features(of(ours), of(theirs), [(name,) for name in names], LINEAR_BLUR)
 
 
 def _curved(names: Sequence[str], theirs: Mapping[str, Margin], scores: Mapping[str, Margin]) -> Features:
@@ -136,7 +156,7 @@ def _fisher_z(covariance: np.ndarray) -> np.ndarray:
 def _as_sum(weights: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, str]:
     """The weights scaled so that the largest is 1, and the sum in words, such as `a − 0.8 b`."""
     weights = weights / weights[np.abs(weights).argmax()]
-    order = [at for at in np.argsort(-np.abs(weights), kind="stable") if abs(weights[at]) >= 0.05]
+    order = [at for at in np.argsort(-np.abs(weights), kind="stable") if abs(weights[at]) >= 0.1]
     named = sorted(order[:MOST_NAMED])
     weights = weights * np.sign(weights[named[0]])
     terms = [f"{'+' if weights[at] > 0 else '−'} {_factor(abs(weights[at]))}{names[at]}" for at in named]

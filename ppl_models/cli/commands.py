@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 import ppl_models as ppl
-from ppl_models.cli.inputs import analysis_of, pairs, split
+from ppl_models.cli.inputs import analysis_of, pairs
 from ppl_models.core.errors import InputError
 from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
 from ppl_models.files.analysis import Analysis
@@ -119,7 +120,7 @@ def agree(
     Folder(out, inputs).check([REPORT, RESULTS, *draws_files(names).values()])
     settings: dict[str, Any] = {
         "rename": pairs("rename", rename),
-        "quantities": None if quantities is None else split(quantities),
+        "quantities": None if quantities is None else re.split(r"\s*,\s*(?![^\[]*\])", quantities.strip()),
         "scales": pairs("scale", scales),
         "tolerances": pairs("tolerance", tolerances),
     }

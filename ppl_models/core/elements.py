@@ -31,12 +31,24 @@ def index_of(name: str) -> tuple[int, ...] | None:
     return None if "[" in name else ()
 
 
-def as_array(names: Sequence[str]) -> tuple[list[str], tuple[int, ...] | None]:
-    """One array's elements row by row, and its shape if they are all there and numbered from 0 or from 1."""
-    indices = {name: index for name in names if (index := index_of(name)) is not None}
-    if len(indices) == len(names) and len(set(map(len, indices.values()))) == 1:
-        axes = [set(axis) for axis in zip(*indices.values(), strict=True)]
-        shape = tuple(map(len, axes))
-        if math.prod(shape) == len(names) and all(min(axis) < 2 and max(axis) - min(axis) < len(axis) for axis in axes):
-            return sorted(names, key=indices.__getitem__), shape
-    return list(names), None
+def in_order(names: Iterable[str]) -> list[str]:
+    """Each numbered array row by row, as Stan's and a shuffled table's are not."""
+
+    def position(name: str) -> tuple[int, ...]:
+        return index_of(name) or ()
+
+    return [name for elements in by_stem(names).values() for name in sorted(elements, key=position)]
+
+
+def shape_of(elements: Sequence[str]) -> tuple[int, ...]:
+    """Of one array's elements, which count as a vector unless they fill a grid."""
+    labels = [name.partition("[")[2].split(",") for name in elements]
+    shape = tuple(len(set(axis)) for axis in zip(*labels, strict=False))
+    return shape if math.prod(shape) == len(elements) else (len(elements),)
+
+
+def is_numbered(elements: Sequence[str]) -> bool:
+    """Whether the elements are only counted, in order, from 0 or from 1."""
+    indices = [index_of(name) for name in elements]
+    grids = (itertools.product(*(range(first, first + size) for size in shape_of(elements))) for first in (0, 1))
+    return indices == [()] or any(indices == list(grid) for grid in grids)

@@ -37,7 +37,6 @@ class Tolerances(Settings):
             "lower tail": 2 * self.interval,
             "upper tail": 2 * self.interval,
             "shape": log_sd / 3,
-            "not finite": self.mean / 2,
             "joint mean": 2 * self.mean,
             "joint sd": log_sd,
             "curved sd": 2.5 * log_sd,

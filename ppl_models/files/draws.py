@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.core.columns import as_numbers, fold
-from ppl_models.core.elements import element_names, stem
+from ppl_models.core.elements import element_names, in_order, stem
 from ppl_models.core.errors import InputError
 from ppl_models.files import stan
 from ppl_models.files.tables import read_table, read_text
@@ -24,6 +24,7 @@ MAX_QUANTITIES, FEWEST_DRAWS = 5_000, 8
 CHAIN_COLUMNS = ("chain", ".chain", "chain__")
 COUNTERS = (".iteration", "iteration", "iter__", "draw", ".draw", "draw__")
 OF_STAN_OR_R = {".chain", ".draw", ".iteration", "lp__", "chain__"}
+OF_STANS_APPROXIMATIONS = {"log_g__", "log_q__", "lp_approx__"}
 WEIGHTS = ".log_weight"
 LAYOUT = "Arrays are (chain, draw), or (chain, draw, ...) for a vector; give a vector from one chain as x[None]."
 
@@ -88,8 +89,8 @@ def _arrays(arrays: dict[str, np.ndarray]) -> Foreign:
     if any(array.shape[1:2] in ((), (1,)) for array in arrays.values()) and len(set(map(len, arrays.values()))) == 1:
         arrays = {name: array.squeeze()[None] if len(array) > 1 else array for name, array in arrays.items()}
     draws: dict[str, np.ndarray] = {}
-    for name, array in arrays.items():
-        array = np.atleast_2d(array)
+    for name in in_order(arrays):
+        array = np.atleast_2d(arrays[name])
         if len(array) > array.shape[1]:
             raise InputError(f"{name!r} would have {len(array):,} chains of {array.shape[1]:,} draws each. {LAYOUT}")
         draws |= _elements(name, array, [range(size) for size in array.shape[2:]])
@@ -140,25 +141,47 @@ def _table(frame: pd.DataFrame) -> Foreign:
     indexed = [name for name in frame.index.names if fold(name) in (*CHAIN_COLUMNS, *COUNTERS) and name not in frame]
     if indexed and frame.index.nlevels > len(indexed):
         raise InputError(f"its index is {frame.index.names}. A table needs one row a draw, and a column a quantity.")
-    frame = (frame.reset_index(indexed) if indexed else frame).rename(columns=str)
+    frame = (
+        (frame.reset_index(indexed) if indexed else frame)
+        .rename(columns=str)
+        .drop(columns="Unnamed: 0", errors="ignore")
+    )
     if frame.empty:
         raise InputError("it has no rows.")
     if frame.columns.has_duplicates:
         raise InputError(f"it has two columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
     headings = {fold(name): name for name in frame}
-    chain, counter = ([headings[name] for name in each if name in headings] for each in (CHAIN_COLUMNS, COUNTERS))
+    chain = [headings[name] for name in CHAIN_COLUMNS if name in headings]
+    counters = [headings[name] for name in COUNTERS if name in headings and _counts(frame, headings[name])]
+    order = _order(frame, chain[:1], counters[:1])
 
+    columns = [name for name in frame if name not in chain + counters and not name.endswith("__")]
+    names = stan.from_zero(columns) if headings.keys() & OF_STAN_OR_R else columns
+    column_of = dict(zip(names, columns, strict=True))
+    draws = {name: _column(frame, column_of[name])[order] for name in in_order(names)}
+    divergences = int(np.nansum(_column(frame, "divergent__"))) if "divergent__" in frame else None
+    return Foreign(draws, not headings.keys() & OF_STANS_APPROXIMATIONS, divergences)
+
+
+def _counts(frame: pd.DataFrame, name: str) -> bool:
+    """A model may have a quantity called `draw`. A counter has each of its whole numbers equally often."""
+    values = as_numbers(frame[name])[0]
+    evenly = (values % 1 == 0).all() and not np.ptp(np.unique(values, return_counts=True)[1])
+    return evenly or np.isnan(values).all() or fold(name) not in ("draw", "iteration")
+
+
+def _order(frame: pd.DataFrame, chain: list[str], counter: list[str]) -> np.ndarray:
+    """The rows' positions as (chain, draw)."""
     chains = pd.factorize(frame[chain[0]], use_na_sentinel=False)[0] if chain else np.zeros(len(frame), int)
     if np.ptp(np.bincount(chains)):
         raise InputError(f"its chains have different lengths: {np.bincount(chains).tolist()}.")
-    # Without a column of chains, a counter that starts again would shuffle them together.
-    steps = _column(frame, counter[0]) if chain and counter else np.arange(len(frame))
-    order = np.lexsort((steps, chains)).reshape(chains.max() + 1, -1)
-
-    columns = [name for name in frame if name not in chain + counter and not name.endswith("__")]
-    names = stan.from_zero(columns) if headings.keys() & OF_STAN_OR_R else columns
-    draws = {name: _column(frame, column)[order] for name, column in zip(names, columns, strict=True)}
-    return Foreign(draws, True, int(np.nansum(_column(frame, "divergent__"))) if "divergent__" in frame else None)
+    steps = np.nan_to_num(as_numbers(frame[counter[0]])[0]) if counter else np.zeros(len(frame))
+    if np.ptp(steps) and frame.duplicated(chain + counter).any():
+        raise InputError(
+            f"several rows have the same {' and '.join(chain + counter)}. A table needs one row a draw, with a column "
+            "for each quantity and one for the chain."
+        )
+    return np.lexsort((steps, chains)).reshape(chains.max() + 1, -1)
 
 
 def _column(frame: pd.DataFrame, name: str) -> np.ndarray:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ppl_models.core.elements import by_stem, stem
 from ppl_models.core.errors import InputError
 
 OPENING = b"# stan_version"
@@ -63,11 +64,16 @@ def _bracketed(name: str) -> str:
 
 
 def from_zero(names: Sequence[str]) -> list[str]:
-    """Stan and R count from 1, and every other source from 0. Names that have a 0 are left as they are."""
+    """Stan and R count from 1, and every other source from 0. A 0 or a year shows that they are not Stan's."""
 
     def lowered(indices: re.Match[str]) -> str:
         parts = indices[0][1:-1].replace(" ", "").split(",")
         return f"[{','.join(str(int(part) - 1) if part.isdigit() else part for part in parts)}]"
 
-    indices = " ".join(found for name in names for found in BRACKETED.findall(name))
-    return list(names) if re.search(r"\b0\b", indices) else [BRACKETED.sub(lowered, name) for name in names]
+    smallest = {
+        array: min((int(part) for name in elements for part in re.findall(r"[\[, ](\d+)(?=[,\]])", name)), default=1)
+        for array, elements in by_stem(names).items()
+    }
+    if 0 in smallest.values():
+        return list(names)
+    return [BRACKETED.sub(lowered, name) if smallest[stem(name)] < 1_000 else name for name in names]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ppl_models.core.errors import listed
 from ppl_models.core.text import in_words, number
 from ppl_models.decision import Call
@@ -86,10 +88,21 @@ def computation(comparison: Comparison) -> Answer:
 
 
 def _confirming(comparison: Comparison) -> list[str]:
-    """The trusted samplers that agree with the yardstick on everything."""
+    """The trusted samplers that agree with the yardstick on all of their parameters, from draws of their own."""
+
+    def confirms(fit: Fit, yardstick: Fit) -> bool:
+        if not (fit.sampler and fit.trusted and set(fit.declared or ()) <= set(yardstick.draws)):
+            return False
+        return any(
+            not np.array_equal(fit.draws[name], yardstick.draws[name])
+            for name in yardstick.parameters
+            if name in fit.draws
+        )
+
+    if comparison.quantities or not (yardstick := comparison.leading):
+        return []
     agreeing = [name for name, verdict in comparison.verdicts.items() if verdict == "agrees"]
-    samplers = [name for name in agreeing if comparison.fits[name].sampler and comparison.fits[name].trusted]
-    return [] if comparison.quantities else samplers
+    return [name for name in agreeing if confirms(comparison.fits[name], yardstick)]
 
 
 def _unconfirmed(comparison: Comparison, fit: Fit) -> str | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ppl_models.checks.agreement import Agreement, Gap
 from ppl_models.checks.margins import SCORES, TAIL
+from ppl_models.checks.rarities import FAR
 from ppl_models.core.errors import listed
 from ppl_models.core.text import in_words, number, percent
 
@@ -22,8 +23,13 @@ def describe_gap(gap: Gap) -> str:
     match gap.statistic:
         case "constant":
             return f"{name} never moves in the reference, where it is stuck or fixed, and here it takes other values"
-        case "not finite":
-            return f"{name} is not finite in {abs(gap.gap):.0%} {'more' if above else 'fewer'} of the draws"
+        case "not finite" | "rare event":
+            event = "is not finite" if gap.statistic == "not finite" else "takes its rare value"
+            return f"{name} {event} too {'often' if above else 'seldom'}"
+        case "strays":
+            return f"{name} strays {gap.gap:.0f} times to over {FAR} times the range of the reference's draws"
+        case "sd" if gap.gap == -math.inf:
+            return f"{name} never moves"
         case "shape":
             return f"the tails of {name} are too {'heavy' if above else 'light'} for its centre"
         case "lower tail" | "upper tail":
@@ -33,8 +39,8 @@ def describe_gap(gap: Gap) -> str:
     scale = f" in {SCORES}" if gap.scale == SCORES and not gap.joint else ""
     if gap.statistic in PARTS:
         return f"the {PARTS[gap.statistic]} of {name} is {abs(gap.gap):.2f} sd too {'high' if above else 'low'}{scale}"
-    ratio = math.exp(min(gap.gap, 700))
-    amount = f"{number(ratio, digits=2)} times" if ratio >= 2 else f"{abs(ratio - 1):.0%}"
+    ratio = math.exp(min(max(gap.gap, -700), 700))
+    amount = f"{number(max(ratio, 1 / ratio), digits=2)} times" if not 0.02 < ratio < 2 else f"{abs(ratio - 1):.0%}"
     return f"the sd of {name} is {amount} too {'large' if above else 'small'}{scale}"
 
 

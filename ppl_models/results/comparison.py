@@ -81,6 +81,8 @@ class Comparison:
     @property
     def dissenters(self) -> list[str]:
         """The trusted samplers that differ from the yardstick. Then one side is wrong, and nothing says which."""
+        if not (self.leading and self.leading.sampler and self.leading.trusted):
+            return []
         differing = [name for name, verdict in self.verdicts.items() if verdict == "differs"]
         return [name for name in differing if self.fits[name].sampler and self.fits[name].trusted]
 
@@ -97,7 +99,7 @@ class Comparison:
         if self.reference and not self.dissenters:
             return self.leading.decisions
         cause = self.no_yardstick or f"{self.dissenters[0]} differs from {self.reference}, and both are trusted."
-        reason = f"The computation cannot be trusted. {cause}"
+        reason = f"There is no yardstick. {cause}"
         undecided = {"decision": "undecided", "value": None, "reason": reason}
         return {subject: replace(call, **undecided) for subject, call in self.leading.calls.items()}  # type: ignore[arg-type]
 

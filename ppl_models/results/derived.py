@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_models.core.elements import as_array, by_stem, element_names
+from ppl_models.core.elements import by_stem, element_names, shape_of
 from ppl_models.core.errors import InputError, unknown
 from ppl_models.results.fit import Fit
 
@@ -22,9 +22,9 @@ class Arrays(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self._draws:
             return self._draws[name].copy()
-        elements, shape = as_array(self._vectors[name])
+        elements = self._vectors[name]
         stacked = np.stack([self._draws[element] for element in elements], -1)
-        return stacked.reshape(*stacked.shape[:2], *(shape or [-1]))
+        return stacked.reshape(*stacked.shape[:2], *shape_of(elements))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._draws)

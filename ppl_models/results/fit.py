@@ -14,7 +14,8 @@ import pandas as pd
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks import diagnostics
-from ppl_models.checks.margins import Margin
+from ppl_models.checks.margins import Margin, made_finite
+from ppl_models.checks.rarities import RARE
 from ppl_models.checks.reweighting import reweighted_summary
 from ppl_models.checks.survey import Lack, Survey
 from ppl_models.core.columns import find
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from ppl_models.results.review import Review
 
 MARGINS_KEPT = 2**23  # draws of all quantities together, up to which their margins are cached
-COMMON = 0.05  # the share from which an event that a chain never sees means that the chain is stuck
 TOO_ROUGH = "A statistic lies closer to its threshold than the approximation may err. Use a sampler."
 
 
@@ -90,6 +90,7 @@ class Fit:
     origin: Origin | None = None
     declared: Sequence[str] | None = None  # which quantities are parameters, if that is known
     known_doubts: list[str] | None = None  # of the fit from which these draws were taken
+    dispute: str | None = None  # how a run on the model differs from these draws, which were made elsewhere
     _mixing: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
     _margins: dict[str, Margin] = field(default_factory=dict, init=False)
 
@@ -113,8 +114,8 @@ class Fit:
             return list(self.declared)
 
         def should_move(values: np.ndarray) -> bool:
-            rare = np.isin(values, (0, 1)).all() and not COMMON < values.mean() < 1 - COMMON
-            return not rare and 0 < diagnostics.quietly(np.ptp, values) < np.inf
+            rare = np.isin(values, (0, 1)).all() and not RARE < values.mean() < 1 - RARE
+            return not rare and np.ptp(made_finite(values, values)) > 0
 
         return [name for name, values in self.draws.items() if should_move(values)] or list(self.draws)
 
@@ -161,7 +162,8 @@ class Fit:
 
     def mixing(self, name: str) -> dict[str, float]:
         if name not in self._mixing:
-            self._mixing[name] = diagnostics.mixing(self.draws[name])
+            values = self.draws[name]  # what may be a generated quantity is judged despite a NaN
+            self._mixing[name] = diagnostics.mixing(values if self.declared else made_finite(values, values))
         return self._mixing[name]
 
     @cached_property
@@ -179,7 +181,8 @@ class Fit:
         return found
 
     @cached_property
-    def _own_doubts(self) -> list[str]:
+    def own_doubts(self) -> list[str]:
+        """Those that its own diagnostics raise."""
         if self.known_doubts is not None:
             return self.known_doubts
         if self.sampler:
@@ -191,12 +194,12 @@ class Fit:
     @property
     def lack(self) -> Lack | None:
         """Posterior mass that the draws miss, though they pass their own diagnostics."""
-        return self.origin.survey.lack(self.origin.raw) if self.origin and not self._own_doubts else None
+        return self.origin.survey.lack(self.origin.raw) if self.origin and not self.own_doubts else None
 
     @property
     def doubts(self) -> list[str]:
         """Why the fit is not trusted."""
-        return [str(self.lack)] if self.lack else self._own_doubts
+        return self.own_doubts or [str(each) for each in (self.lack, self.dispute) if each]
 
     @property
     def trusted(self) -> bool:
@@ -211,7 +214,7 @@ class Fit:
         """A quantity on its scale of comparison."""
         if name in self._margins:
             return self._margins[name]
-        margin = Margin(diagnostics.on_scale(self.draws[name], self.scales[name]), self.scales[name] or "linear")
+        margin = Margin(diagnostics.on_scale(self.draws[name], self.scales[name]), self.scales[name] or "linear", name)
         if len(self.draws) * self.size <= MARGINS_KEPT:
             self._margins[name] = margin
         return margin

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ppl_models.core.elements import as_array, by_stem, stem
+from ppl_models.core.elements import by_stem, is_numbered, shape_of, stem
 from ppl_models.core.errors import InputError, unknown
 from ppl_models.files.draws import read_draws
 from ppl_models.results.fit import Fit
@@ -24,6 +24,8 @@ def as_fit(name: str, source: Any, quantities: Sequence[str] | None, rename: Map
 
 def renamed(fits: Sequence[Fit], rename: Mapping[str, str]) -> list[Fit]:
     """`rename` maps elements and whole vectors."""
+    if not (isinstance(rename, Mapping) and all(isinstance(name, str) for name in (*rename, *rename.values()))):
+        raise InputError(f"`rename` must map old names to new ones, not be {rename!r}.")
 
     def new_name(name: str) -> str:
         return rename.get(name) or rename.get(stem(name), stem(name)) + name.removeprefix(stem(name))
@@ -39,13 +41,10 @@ def aligned(fit: Fit, names: Iterable[str]) -> Fit:
     theirs, changes = by_stem(names), dict[str, str]()
     for vector, elements in by_stem(fit.draws).items():
         others = theirs.get(vector, [])
-        if len(others) == len(elements) and set(others) != set(elements):
-            (old, our_shape), (new, their_shape) = as_array(elements), as_array(others)
-            shapes = {
-                tuple(size for size in shape if size > 1) for shape in (our_shape, their_shape) if shape is not None
-            }
-            if len(shapes) == 1:
-                changes |= zip(old, new, strict=True)
+        if others and set(others) != set(elements) and (is_numbered(elements) or is_numbered(others)):
+            ours, wanted = ([size for size in shape_of(side) if size > 1] for side in (elements, others))
+            if ours == wanted:
+                changes |= zip(elements, others, strict=True)
     return _with_names(fit, {name: changes.get(name, name) for name in fit.draws})
 
 
@@ -73,12 +72,14 @@ def quantities_named(quantities: Any) -> list[str] | None:
     return list(names)
 
 
-def elements_of(quantities: Sequence[str] | None, known: Collection[str]) -> list[str] | None:
+def elements_of(
+    quantities: Sequence[str] | None, known: Collection[str], option: str = "quantities"
+) -> list[str] | None:
     """The chosen quantities, with each vector's elements in its place."""
     if quantities is None:
         return None
     arrays = by_stem(known) | {name: [name] for name in known}
     for name in quantities:
         if name not in arrays:
-            raise unknown("quantity in `quantities`:", name, arrays)
+            raise unknown(f"quantity in `{option}`:", name, arrays)
     return list(dict.fromkeys(element for name in quantities for element in arrays[name]))

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
+import numpy as np
+
 from ppl_models.checks.agreement import Agreement, Gap, judge
 from ppl_models.checks.dependence import joint_gaps
 from ppl_models.checks.diagnostics import on_scale
-from ppl_models.checks.margins import Margin, glaring_gaps, marginal_gaps
+from ppl_models.checks.margins import Margin, made_finite, marginal_gaps
+from ppl_models.checks.rarities import is_same_constant, rare_event_gaps, share_gap, stray_gaps
 from ppl_models.core.elements import by_stem
 from ppl_models.core.errors import listed
 from ppl_models.core.tolerances import Tolerances
@@ -27,36 +30,55 @@ def judge_pair(ours: Fit, theirs: Fit, chosen: Sequence[str] | None, tolerances:
     our_side: dict[str, Margin] = {}
     their_side: dict[str, Margin] = {}
     scores: dict[str, Margin] = {}
-    for name in names:
-        if name in left_out or not (theirs.scales[name] or chosen):
-            continue
+    for name in [name for name in names if name not in left_out and (theirs.scales[name] or chosen)]:
         our, their = ours.margin(name), theirs.margin(name)
-        if not (their.finite and our.defined):
+        if not (our.finite and their.finite):  # it may still spoil the verdict, so that one NaN cannot hide a fault
             left_out[name] = NOT_FINITE
-            sides = (on_scale(fit.draws[name], theirs.scales[name]) for fit in (ours, theirs))
-            gaps += glaring_gaps(name, next(sides), next(sides), tolerances)
+            our, their, glaring = _patched(name, ours, theirs, tolerances)
+            gaps += glaring
+        if is_same_constant(our, their):
+            left_out.setdefault(name, CONSTANT)
             continue
-        in_scores = their.in_scores(our) if their.sd else our
-        found = marginal_gaps(name, our, their, in_scores, tolerances)
-        gaps += found
-        if not found:
-            left_out[name] = CONSTANT
-        elif their.sd and name in together:
-            our_side[name], their_side[name], scores[name] = our, their, in_scores
+        gaps += (rare := rare_event_gaps(name, our, their, tolerances))
+        if their.sd:
+            in_scores = their.in_scores(our)
+            gaps += marginal_gaps(name, our, their, in_scores, tolerances) + stray_gaps(name, our, their)
+            if name in together:
+                our_side[name], their_side[name], scores[name] = our, their, in_scores
+        elif not rare:
+            gaps.append(Gap(name, "constant", np.inf, 0, tolerances.mean, their.scale))
 
     agreement = judge(gaps + joint_gaps(our_side, their_side, scores, tolerances))
     if agreement.verdict != "differs" and (message := _incomplete(ours, theirs, chosen, left_out)):
         agreement = Agreement("inconclusive", agreement.gaps, message=message)
+    if agreement.verdict == "agrees":
+        several = len(scores.keys() - left_out.keys()) > 1
+        shown = [gap for gap in agreement.gaps if (several if gap.joint else gap.quantity not in left_out)]
+        agreement = replace(agreement, gaps=tuple(shown))
+    elif agreement.culprits:
+        left_out = {name: reason for name, reason in left_out.items() if reason != NOT_FINITE}
     return replace(agreement, left_out=left_out)
+
+
+def _patched(name: str, ours: Fit, theirs: Fit, tolerances: Tolerances) -> tuple[Margin, Margin, list[Gap]]:
+    """Both sides made finite in the same way, and the gap in how often that was needed, if it is glaring."""
+    scale = theirs.scales[name] or "linear"
+    our, their = (on_scale(fit.draws[name], scale) for fit in (ours, theirs))
+    share = share_gap(name, "not finite", ~np.isfinite(our), ~np.isfinite(their), tolerances)
+    our_margin, their_margin = (Margin(made_finite(side, their), scale, name) for side in (our, their))
+    return our_margin, their_margin, [share] if share.glaring else []
 
 
 def _incomplete(ours: Fit, theirs: Fit, chosen: Sequence[str] | None, left_out: dict[str, str]) -> str | None:
     """Why the quantities that were compared are not enough for agreement, if they are not."""
-    if missing := [name for name in chosen or theirs.parameters if left_out.get(name) == UNSHARED]:
+    missing = [name for name in chosen or theirs.declared or theirs.draws if left_out.get(name) == UNSHARED]
+    spare = [name for name in ours.draws if name not in theirs.draws]
+    if not (chosen or theirs.declared or spare):  # nothing is misnamed, and these would be left out anyway
+        missing = [name for name in missing if not np.isnan(theirs.draws[name]).any() and theirs.margin(name).sd]
+    if missing:
         return (
             f"No difference was found, but it lacks the reference's {listed(missing, 4)}. Match the names with "
-            f"{_likely_rename(missing, [name for name in ours.draws if name not in theirs.draws])}, or choose the "
-            "`quantities` (--quantities)."
+            f"{_likely_rename(missing, spare)}, or choose the `quantities` (--quantities)."
         )
     if undefined := [name for name in theirs.declared or () if left_out.get(name) == NOT_FINITE]:
         return f"No difference was found, but {listed(undefined, 4)} has draws that are not finite on its scale."

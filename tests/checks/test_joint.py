@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import signal
 
 import ppl_models as ppl
 from comparisons import verdicts
@@ -83,3 +84,39 @@ def test_units_do_not_change_a_gap(seed, log_unit, origin):
         return np.sort(ppl.agree(sets, scales=scales).gaps()["gap"].abs())
 
     np.testing.assert_allclose(gaps(10**log_unit, origin), gaps(1, 0), atol=1e-3)
+
+
+def sticky(random):
+    return signal.lfilter([(1 - 0.99**2) ** 0.5], [1, -0.99], random.normal(size=(4, 1_500, 5)), axis=1)[:, 500:]
+
+
+def rare_events(random):
+    return random.random((4, 2_500, 6)) < [0.0001, 0.0003, 0.001, 0.001, 0.005, 0.005]
+
+
+@pytest.mark.parametrize(
+    ("reference", "other"),
+    [
+        (lambda random: random.normal(size=(4, 2_500, 5)), sticky),
+        (lambda random: random.normal(size=(4, 2_500, 5)), lambda random: random.normal(size=(1, 20, 5))),
+        (lambda random: random.normal(size=(4, 2_500, 5)), lambda random: random.normal(size=(1, 100, 5))),
+        (rare_events, rare_events),
+    ],
+    ids=["sticky", "20 draws", "100 draws", "rare events"],
+)
+def test_too_little_information_is_no_difference(reference, other):
+    random = np.random.default_rng(0)
+    assert sum(verdicts.verdict(reference(random), other(random)) == "differs" for _ in range(60)) <= 1
+
+
+def test_rounding_is_no_difference_but_another_constant_is():
+    shares = np.random.default_rng(0).dirichlet([5, 5, 5], (2, 4, 10_000))
+    single = shares[1].astype(np.float32)
+    ours = {"p": single, "sum": single.sum(-1), "zero": shares[1].sum(-1) - 1, "year": np.full((4, 10_000), 2020)}
+    theirs = {"p": shares[0], "sum": shares[0].sum(-1), "zero": 0 * ours["zero"], "year": ours["year"]}
+    assert (
+        ppl.agree({"a": theirs, "b": ours}).verdicts["b"]
+        == ppl.agree({"b": ours, "a": theirs}).verdicts["a"]
+        == "agrees"
+    )
+    assert ppl.agree({"a": theirs, "b": ours | {"year": ours["year"] + 2}}).verdicts["b"] == "differs"

@@ -84,6 +84,7 @@ def test_of_hundreds_of_parameters_the_worst_comes_first(tmp_path):
         ({"x": np.zeros((5_000, 8))}, "5,000 chains of 8 draws"),
         (pd.DataFrame({"x": range(99), ".log_weight": range(99)}), "unequal weights"),
         (pd.DataFrame({"x": [*range(98), "many"]}), "row 98: 'many' is not a number"),
+        (pd.DataFrame({".chain": 1, ".draw": np.repeat(range(50), 2), "x": range(100)}), "several rows have the same"),
         ("missing.nc", "cannot be read"),
         (3, "does not hold draws"),
     ],
@@ -169,6 +170,22 @@ def test_chains_are_found_in_an_index_in_zarr_and_in_a_compressed_table(tmp_path
         draws = read(source).draws
         assert list(draws) == ["x"]
         np.testing.assert_allclose(draws["x"], x)
+
+
+def test_a_quantity_called_draw_is_kept_and_stans_approximations_are_known():
+    x = np.random.default_rng(0).normal(size=100)
+    fit = read(pd.DataFrame({"Unnamed: 0": range(100), "log_g__": 0, "lp__": 0, "x": x, "draw": x, "b[2019]": x}))
+    assert (list(fit.draws), fit.sampler) == (["x", "draw", "b[2019]"], False)
+
+
+def test_labels_that_are_numbers_keep_their_order_and_shapes_must_match():
+    x = np.random.default_rng(0).normal(np.arange(6).reshape(2, 3), 0.1, (4, 500, 2, 3))
+    labelled = from_dict(
+        {"posterior": {"x": x, "y": x}}, dims={"x": ["i", "j"], "y": ["i", "j"]}, coords={"i": [1, 2], "j": [2, 3, 1]}
+    )
+    draws = ppl.agree({"labelled": labelled, "array": {"x": x, "y": x.swapaxes(2, 3)}}).fits["array"].draws
+    np.testing.assert_array_equal(draws["x[2,1]"], x[..., 1, 2])
+    assert "y[0,0]" in draws
 
 
 def test_quantities_are_chosen_before_the_limit_applies():
