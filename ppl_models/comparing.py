@@ -99,6 +99,8 @@ class Panel:
         """Run these engines. Then their draws challenge every fit, and a sampler that lacks mass starts again."""
         for name in names:
             self._work(name)
+            if name in self.runs and self.runs[name].fit.sampler and not self.runs[name].fit.own_doubts:
+                self.task.problem.validate_at(self.runs[name].fit.values)
         if len(self.runs) + bool(self.reference) > 1:
             self.task.survey.learn([run.fit.raw for name, run in self.runs.items() if name not in self.heard])
             self.heard |= self.runs.keys()

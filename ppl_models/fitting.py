@@ -160,8 +160,14 @@ def first_trusted(
 ) -> Fit:
     """The named engine's fit, or else that of the first yardstick that can be trusted."""
     runs: list[Run] = []
-    for name in [engine] if engine else yardsticks_for(task.problem):
-        runs.append(run := Run(name, task, draws, {} if runs else options))
+    names = [engine] if engine else yardsticks_for(task.problem)
+    for name in names:
+        try:
+            runs.append(run := Run(name, task, draws, options if name == names[0] else {}))
+        except RuntimeError:  # as when NUTS finds no point to start from
+            if name == names[-1] and not runs:
+                raise
+            continue
         if len(runs) > 1:
             task.survey.learn([each.fit.raw for each in runs])
         if check and not draws:

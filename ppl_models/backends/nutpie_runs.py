@@ -67,6 +67,8 @@ def sample(problem: Problem, **settings: Any) -> tuple[np.ndarray, np.ndarray, f
         except KeyboardInterrupt:
             sampler.cancel()
             raise
+        except RuntimeError as error:  # without Rust's backtrace
+            raise RuntimeError(str(error).partition("\n")[0]) from None
     diverging = trace["sample_stats"]["diverging"].values
     sites = [trace["posterior"][site].values.reshape(*diverging.shape, -1) for site in problem.sites]
     values = np.moveaxis(np.concatenate(sites, axis=-1, dtype=float), -1, 0)[problem.site_order()]

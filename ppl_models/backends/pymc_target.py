@@ -76,6 +76,8 @@ class PymcDensity:
     def target(self, problem: Problem) -> Target:
         """The density is the one that NUTS compiles, so there is only one compilation to wait for."""
         start, spread = self.start, self.spread
+        circular = [getattr(self.model.rvs_to_transforms[each], "name", "") == "circular" for each in self.free]
+        angles = np.repeat(circular, [math.prod(shape) for shape in self.transformed_shapes])
 
         def in_pymc(points: Tensor) -> np.ndarray:
             return np.ascontiguousarray(start + spread * points[0].detach().numpy().T)
@@ -83,7 +85,8 @@ class PymcDensity:
         class Density(torch.autograd.Function):
             @staticmethod
             def forward(context: Any, points: Tensor) -> Tensor:
-                values, gradients = compiled_density(problem, in_pymc(points))
+                values, gradients = compiled_density(problem, rows := in_pymc(points))
+                values[(np.abs(rows[:, angles]) > math.pi).any(1)] = -np.inf  # an angle's density repeats for ever
                 context.gradient = torch.as_tensor(gradients * spread).T
                 return torch.as_tensor(values + np.log(spread).sum())[None]
 

@@ -69,19 +69,22 @@ class PyroDensity:
         """Within which the model runs once."""
         return nullcontext()
 
+    def support(self, prior: Any) -> Any:
+        return prior.support
+
     def _run(self, choose: Callable[[Any], Tensor]) -> None:
         with Choose(choose):
             self.model()
 
     def _discover(self, message: Any) -> Tensor:
         prior = message["fn"]
-        transform = biject_to(prior.support)
+        transform = biject_to(self.support(prior))
         try:
             sample = transform.inv(prior.sample((256,)).double())
         except (RuntimeError, ValueError):  # an improper prior, or one that is undefined at its parents' centre
             sample = torch.zeros(1, *transform.inverse_shape(prior.shape()))
         centre, spread = centre_and_spread(sample, torch.tensor(not torch.equal(transform(sample), sample)))
-        self.sites[message["name"]] = Site(centre, spread, prior.support, prior.shape())
+        self.sites[message["name"]] = Site(centre, spread, self.support(prior), prior.shape())
         return transform(centre)
 
     def trace(self, z: Tensor) -> tuple[Any, Tensor]:
@@ -91,7 +94,7 @@ class PyroDensity:
 
         def place(message: Any) -> Tensor:
             # The support is read anew, since its bounds may depend on other variables.
-            site, transform = self.sites[message["name"]], biject_to(message["fn"].support)
+            site, transform = self.sites[message["name"]], biject_to(self.support(message["fn"]))
             unconstrained = site.centre + site.spread * pieces[message["name"]].reshape(site.centre.shape)
             value = transform(unconstrained)
             jacobian.append(transform.log_abs_det_jacobian(unconstrained, value).sum() + site.spread.log().sum())
@@ -146,7 +149,7 @@ class PyroDensity:
             }
             nodes: Any = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
             scaled = [
-                (biject_to(nodes[name]["fn"].support).inv(values[name]) - site.centre) / site.spread
+                (biject_to(self.support(nodes[name]["fn"])).inv(values[name]) - site.centre) / site.spread
                 for name, site in self.sites.items()
             ]
             return torch.cat([each.reshape(-1) for each in scaled])

@@ -49,7 +49,8 @@ class Gap:
 
     def growth_to_settle(self, z: float) -> float:
         """By what factor both sides' draws must grow for the interval to clear the tolerance."""
-        room = abs(self.tolerance - abs(self.gap))
+        # A gap that lies on its tolerance is only there by chance.
+        room = max(abs(self.tolerance - abs(self.gap)), min(self.error, self.tolerance) / 2)
         return (z * self.error / room) ** 2 if room > 0 and math.isfinite(self.error) else math.inf
 
 

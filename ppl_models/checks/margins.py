@@ -123,10 +123,12 @@ class Margin:
         distance = np.abs(standard)
         deviation = distance.mean() or 1.0
         influence = standard**2 / 2 - (distance - standard * np.sign(standard).mean()) / deviation
+        # The few visits of a short run understate their own error, so it is at least that of this many draws.
+        draws = min(self.ess * max(self.ess / 250, 1), self.values.size)
         return self._widened(
             {
-                "lower tail": root_share(self.values < -bound, TAIL, self.ess),
-                "upper tail": root_share(self.values > bound, TAIL, self.ess),
+                "lower tail": root_share(self.values < -bound, TAIL, draws),
+                "upper tail": root_share(self.values > bound, TAIL, draws),
                 "shape": (-math.log(deviation), error_of_mean(influence)),
             }
         )

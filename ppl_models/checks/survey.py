@@ -29,7 +29,8 @@ from ppl_models.engines.noise import Noise
 POINTS, POINTS_PER_COMPONENT = 4_000, 250
 DF = 8
 CORE = 0.95  # of a Gaussian component, which is the region that it stands for
-EDGE = 0.001  # of a sampler's draws of each coordinate, beyond which lies a further region
+EDGE = 0.001  # of a fit's draws of each coordinate, beyond which lies a further region
+MOST_WIDENED = 12  # coordinates
 NOTICED = 0.005  # the least mass that a fit can be said to lack
 ERRORS = 3
 
@@ -43,7 +44,8 @@ class Lack:
     value: float  # a typical one there
 
     def __str__(self) -> str:
-        return f"it misses about {percent(self.share)} of the posterior, near {self.parameter} = {number(self.value)}"
+        amount = f"about {percent(self.share)}" if self.share < 0.99 else "nearly all"
+        return f"it misses {amount} of the posterior, near {self.parameter} = {number(self.value)}"
 
 
 class Survey:
@@ -107,10 +109,13 @@ class Survey:
         assert self.modes
         centre = torch.cat([self.modes.mode, *(shape.centre for shape in self.shapes)], 1)
         root = torch.cat([self.modes.root, *(shape.root for shape in self.shapes)], 1)
-        components = centre.shape[1]
-        proposal = Mixture(centre.new_full((1, components, 1), 1 / components), centre, root, DF)
-        noise = self._noise("weights")
-        batches = range(math.ceil(max(POINTS, components * POINTS_PER_COMPONENT) / 1000))
+        counts = [max(POINTS / centre.shape[1], POINTS_PER_COMPONENT)] * centre.shape[1]
+        if self.target.unfamiliar:
+            wider = _widenings(root[0, 0])
+            centre = torch.cat([centre, centre[:, :1].expand(1, len(wider), -1, -1)], 1)
+            root, counts = torch.cat([root, wider[None]], 1), counts + [POINTS_PER_COMPONENT] * len(wider)
+        proposal = Mixture(centre.new_tensor(counts)[None, :, None] / sum(counts), centre, root, DF)
+        noise, batches = self._noise("weights"), range(math.ceil(sum(counts) / 1000))
         points = torch.cat([proposal.sample(1000, noise) for _ in batches], -1)
         log_weights = self.target.log_density(points) - self.target.in_blocks(proposal.log_density, points)
         return proposal, points, log_weights[0].nan_to_num(-math.inf, -math.inf, -math.inf)
@@ -126,14 +131,14 @@ class Survey:
     def _lack(self, raw: Draws) -> Lack | None:
         (proposal, points, log_weights), drawn = self._weighed, self._coordinates(raw)
         edges = drawn[0].nanquantile(drawn.new_tensor([EDGE, 1 - EDGE]), dim=1)[..., None]
+        if raw.log_ratios is not None:  # an approximation's nearer tails are judged by its weights
+            edges += (edges - edges.flip(0)) / 2
 
         def regions(some: Tensor) -> np.ndarray:
             """Whether each point lies in each region, as (region, point)."""
             radius = stats.chi2.ppf(CORE, self.target.dimension)
             inside = [self.target.in_blocks(proposal.squared_distances, some)[0] < radius]
-            if raw.log_ratios is None:  # an approximation's tails are judged by its weights
-                inside += [some[0] < edges[0], some[0] > edges[1]]
-            return torch.cat(inside).numpy()
+            return torch.cat([*inside, some[0] < edges[0], some[0] > edges[1]]).numpy()
 
         # Masses are in units of the total found here, for now, which can only overstate them.
         log_total = float(log_weights.logsumexp(0)) - math.log(len(log_weights))
@@ -152,7 +157,8 @@ class Survey:
         if not len(lacking):
             return None
         missing = unit * float(inside[lacking].any(0) @ weights) / len(weights) - visits[lacking].any(0).mean()
-        heaviest = (weights * inside[lacking[mass[lacking].argmax()]]).argmax()
+        unvisited = lacking[(mass - 10 * share)[lacking].argmax()]
+        heaviest = (weights * inside[unvisited]).argmax()
         return Lack(missing / (1 + missing), *self._where(points[..., [heaviest]], raw))
 
     def _covered(self, raw: Draws) -> Evidence:
@@ -167,3 +173,14 @@ class Survey:
         there, values = self.target.constrain(point)[0, :, 0], raw.values[0].cpu().flatten(1)
         at = int(((there - values.mean(1)).abs() / values.std(1)).nan_to_num(0, 0).argmax())
         return self.problem.parameters[at], float(there[at])
+
+
+def _widenings(root: Tensor) -> Tensor:
+    """A slab under a spike is no mode. So a mode is also widened towards the prior: whole, and by coordinate."""
+    covariance, identity = root @ root.mT, torch.eye(len(root)).to(root)
+    variances = covariance.diagonal()
+    narrowest = variances.argsort()[:MOST_WIDENED]
+    directions = [identity.diagonal(), *identity[narrowest]]
+    extras = [torch.diag(along * added) for along in directions for added in (variances**0.5, 1)]
+    roots, failed = torch.linalg.cholesky_ex(covariance + torch.stack(extras))
+    return roots[failed == 0]

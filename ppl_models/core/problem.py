@@ -85,6 +85,9 @@ class Problem(ABC):
         """Raise an InputError if the problem cannot be fitted."""
         return self
 
+    def validate_at(self, values: Tensor) -> None:  # noqa: B027
+        """Raise an InputError if these draws (1, parameter, draw) show that the model is wrongly declared."""
+
     def site_order(self) -> list[int]:
         """Where each parameter stands once the sites are joined end to end."""
         position = {name: at for at, name in enumerate(name for names in self.sites.values() for name in names)}

@@ -133,6 +133,9 @@ def warm_up(
     proposal, shape = first_proposal(target, modes, components, noise), modes.best()[1]
     start = replace(proposal, root=2 * proposal.root).sample(chains, noise)
     state = State(start, target.log_density(start))
+    if not (possible := state.log_density.isfinite()).all():  # a chain without density might never find any
+        start = start.where(possible[:, None], modes.best()[0])
+        state = State(start, target.log_density(start))
     size = start.new_full((target.datasets, 1, 1), 2.2 / math.sqrt(dimension))
 
     rounds, visited = 3 if jumps else 8, []

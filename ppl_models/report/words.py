@@ -38,7 +38,8 @@ def describe_gap(gap: Gap) -> str:
             return f"the {gap.statistic} of {name} is too {weight} ({share} of draws where {TAIL:.0%} belong)"
     scale = f" in {SCORES}" if gap.scale == SCORES and not gap.joint else ""
     if gap.statistic in PARTS:
-        return f"the {PARTS[gap.statistic]} of {name} is {abs(gap.gap):.2f} sd too {'high' if above else 'low'}{scale}"
+        amount = f"{abs(gap.gap):.2f}" if abs(gap.gap) < 10 else number(abs(gap.gap))
+        return f"the {PARTS[gap.statistic]} of {name} is {amount} sd too {'high' if above else 'low'}{scale}"
     ratio = math.exp(min(max(gap.gap, -700), 700))
     amount = f"{number(max(ratio, 1 / ratio), digits=2)} times" if not 0.02 < ratio < 2 else f"{abs(ratio - 1):.0%}"
     return f"the sd of {name} is {amount} too {'large' if above else 'small'}{scale}"
@@ -124,7 +125,7 @@ def _effect_on_decision(comparison: Comparison, name: str) -> str:
     if comparison.dissenters or not (comparison.leading and comparison.leading.trusted):
         return ""  # there is no decision to change
     changes = [
-        f"{subject} would be {call.decision}, not {decisions[subject].decision}"
+        f"{'it' if subject == 'compound' else subject} would be {call.decision}, not {decisions[subject].decision}"
         for subject, call in calls.items()
         if subject in decisions and call.decision != decisions[subject].decision
     ]

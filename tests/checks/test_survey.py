@@ -107,6 +107,28 @@ def test_vi_on_an_unordered_mixture_differs_by_log_two(seed):
     assert not comparison.fits["torch-vi"].trusted
 
 
+@pytest.mark.parametrize("spike", [1e-4, 1e-2])
+def test_a_slab_under_a_spike_is_never_lost_in_silence(spike, untrusted_is_fine):
+    def model():
+        pyro.sample(
+            "x", dist.MixtureSameFamily(dist.Categorical(torch.ones(2)), dist.Normal(0, torch.tensor([1, spike])))
+        )
+        pyro.sample("y", dist.Normal(pyro.sample("other", dist.Normal(0, 1)), 0.01), obs=0.0)
+
+    for seed in range(4):
+        fit = ppl.fit(ppl.Custom(pyro=model), seed=seed, draws=32_000)
+        assert not fit.trusted or fit.figures["x"]["sd"] == pytest.approx(0.5**0.5, rel=0.05)
+    assert not ppl.fit(ppl.Custom(pyro=model), engine="torch-vi", seed=1).trusted
+
+
+@pytest.mark.slow
+def test_an_angle_in_pymc_has_one_mode():
+    with pm.Model() as model:
+        pm.VonMises("a", 1, 4)
+    fit = ppl.fit(ppl.Custom(pymc=model), seed=1)
+    assert (fit.engine, fit.trusted) == ("pymc-nuts", True)
+
+
 @pytest.mark.slow
 def test_nuts_is_never_trusted_with_one_mode_of_two():
     problem = ppl.Custom(pymc=square_in_pymc)

@@ -62,6 +62,16 @@ def test_the_variable_where_two_declarations_part_is_named(slip, observed, where
         ppl.compare(ppl.Custom(pyro=schools_in_pyro(**slip), pymc=schools_in_pymc(observed=observed)))
 
 
+def test_declarations_that_part_only_where_the_posterior_lies_are_refused():
+    def in_pyro():
+        pyro.sample("y", dist.Normal(pyro.sample("x", dist.Normal(0, 1)), 0.1), obs=torch.tensor(9.0))
+
+    with pm.Model() as in_pymc:
+        pm.Normal("y", pm.math.minimum(pm.Normal("x"), 8), 0.1, observed=9.0)
+    with pytest.raises(ppl.InputError, match="part at 'y'"):
+        ppl.compare(ppl.Custom(pyro=in_pyro, pymc=in_pymc), engines=["torch-vi"], seed=1)
+
+
 def test_one_declaration_runs_the_engines_that_it_can():
     x = torch.tensor([[1.0, 0.5], [1, -1], [1, 2]])  # in single precision, as users' tensors are
 

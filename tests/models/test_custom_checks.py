@@ -73,10 +73,17 @@ def test_masked_observations_may_be_missing():
     def model(y):
         mu = pyro.sample("mu", dist.Normal(0, 1))
         with pyro.plate("data", 3), pyro.poutine.mask(mask=~y.isnan()):
-            pyro.sample("y", dist.Normal(mu, 1), obs=y.nan_to_num(99))
+            pyro.sample("y", dist.Normal(mu, 1), obs=y)
 
-    fit = ppl.fit(ppl.Custom(pyro=model), torch.tensor([1.0, math.nan, 2.0]), seed=1)
+    fit = ppl.fit(ppl.Custom(pyro=model), torch.tensor([1.0, math.nan, 2.0]), seed=1, engine="torch-vi")
     assert moments(fit, "mu") == pytest.approx((1, 3**-0.5), abs=0.02)
+
+
+def by_hand(likelihood, values, prior):
+    def model():
+        pyro.factor("y", likelihood(pyro.sample("theta", prior)).log_prob(torch.tensor(values)).sum())
+
+    return ppl.Custom(pyro=model)
 
 
 def shifted_exponential(t):
@@ -101,8 +108,51 @@ def shifted_exponential(t):
         ),
         (observing(shifted_exponential, [0.5, 3]), lambda t: stats.norm.pdf(t) * math.exp(2 * t), -9, 0.5),
         (observing(lambda r: dist.Poisson(r), [0.0, 0]), lambda r: stats.norm.pdf(r) * math.exp(-2 * r), 0, 9),
+        (
+            by_hand(lambda t: dist.Pareto(t, 3), [2.0, 3], dist.LogNormal(0, 1)),
+            lambda t: stats.lognorm.pdf(t, 1) * t**6,
+            0,
+            2,
+        ),
+        (by_hand(lambda p: dist.Bernoulli(p), [1.0] * 6, dist.Normal(0, 1)), lambda p: stats.norm.pdf(p) * p**6, 0, 1),
+        (
+            observing(lambda t: dist.Pareto(t, 3).mask(torch.tensor([True, False])), [2.0, 0.5], dist.LogNormal(0, 1)),
+            lambda t: stats.lognorm.pdf(t, 1) * t**3,
+            0,
+            2,
+        ),
+        (
+            observing(lambda p: dist.Bernoulli(p * torch.tensor([1, 9])).mask(torch.tensor([True, False])), [1.0, 1]),
+            lambda p: stats.norm.pdf(p) * p,
+            0,
+            1,
+        ),
+        (
+            observing(lambda t: dist.Uniform(t - 0.52, t + 0.52), [2.5, 3.4], dist.Normal(0, 5)),
+            lambda t: stats.norm.pdf(t, 0, 5),
+            2.88,
+            3.02,
+        ),
+        (
+            observing(lambda t: dist.VonMises(t, 2.0), [1.0], dist.VonMises(0.0, 3.0)),
+            lambda t: math.exp(3 * math.cos(t) + 2 * math.cos(t - 1)),
+            -math.pi,
+            math.pi,
+        ),
     ],
-    ids=["pareto", "probability", "validated", "shifted", "rate"],
+    ids=[
+        "pareto",
+        "probability",
+        "validated",
+        "shifted",
+        "rate",
+        "factor",
+        "factor's argument",
+        "masked value",
+        "masked argument",
+        "narrow",
+        "angle",
+    ],
 )
 def test_the_density_is_zero_where_the_model_is_undefined(model, density, low, high):
     fit = ppl.fit(model, seed=1)
@@ -236,6 +286,11 @@ def in_pymc(declare):
 def test_pymc_models_are_checked_too(declare, cause):
     with pytest.raises(ppl.InputError, match=cause):
         ppl.fit(in_pymc(declare))
+
+
+def test_a_ready_pymc_model_does_not_ignore_data():
+    with pytest.raises(ppl.InputError, match="holds its own data"):
+        ppl.fit(in_pymc(lambda t: pm.Normal("y", t, observed=pm.Data("d", [1.0]))), {"d": [9.0]})
 
 
 def test_a_pymc_model_may_have_initial_values():

@@ -11,7 +11,7 @@ from ppl_models.backends.target import Target
 from ppl_models.core.elements import element_names
 from ppl_models.core.errors import InputError
 from ppl_models.core.problem import Note, Problem, Scale
-from ppl_models.models.custom.sameness import check_same_density
+from ppl_models.models.custom.sameness import POINTS, check_same_density
 from ppl_models.models.custom.spec import Custom
 
 MAX_PARAMETERS = 1_000
@@ -34,15 +34,22 @@ class CustomProblem(Problem):
             from ppl_models.models.custom.pymc_side import PymcSide
 
             self.sides["pymc"] = PymcSide(model.pymc, data)
+            if data is not None and model.pyro is None and self.sides["pymc"].model is model.pymc:
+                raise InputError("A pm.Model holds its own data. Use `pm.set_data`, or give a function of the data.")
         self.backends = (*self.sides, "torch")
         self.first = next(iter(self.sides.values()))
         count = sum(int(np.prod(shape)) for shape in self.first.shapes.values())
         if not 0 < count <= MAX_PARAMETERS:
             raise InputError(f"The model has {count:,} parameters; it needs from 1 to {MAX_PARAMETERS:,}.")
         if len(self.sides) == 2:
-            check_same_density(*self.sides.values())
+            check_same_density(self.sides["pyro"], self.sides["pymc"])
         if not self.first.observes:
             self.cautions = [Note("no-data", "The model has no observed variable, so these draws are of its prior.")]
+
+    def validate_at(self, values: Tensor) -> None:
+        if len(self.sides) == 2:
+            spaced = values[0, :, :: 1 + values.shape[-1] // POINTS].T
+            check_same_density(self.sides["pyro"], self.sides["pymc"], [*map(self.sides["pyro"].point, spaced)])
 
     @cached_property
     def sites(self) -> dict[str, list[str]]:

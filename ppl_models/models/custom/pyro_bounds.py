@@ -1,7 +1,7 @@
 """Where a distribution is undefined. Torch's validation would raise there, and without it the density is nonsense."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyro.distributions as dist
 import torch
@@ -10,25 +10,47 @@ from torch import Tensor
 from torch.distributions import ComposeTransform, Distribution, Independent, TransformedDistribution, constraints
 from torch.distributions.utils import lazy_property
 
-
-class Bounded(NamedTuple):
-    name: str
-    values: Tensor
-    lower: Any
-    upper: Any
-
-    def outside(self) -> Tensor:
-        if self.lower is None or self.upper is None:
-            return self.values < self.lower if self.upper is None else self.values > self.upper
-        return (self.values < self.lower) | (self.values > self.upper)
+WRAPPERS = Independent | MaskedDistribution | ExpandedDistribution
 
 
 def undefined(site: Any) -> Tensor:
-    """Whether any argument of a sample site, or its value, is out of bounds."""
-    found = torch.zeros((), dtype=torch.bool)
-    for bounded in (*bounded_arguments(site["fn"]), *bounded_values(site["fn"], site["value"])):
-        found = found | bounded.outside().any()
-    return found
+    """Whether any argument of a sample site, or its value, is out of bounds. What is masked does not count."""
+    return (_undefined(site["fn"], site["value"]) & mask_of(site)).any()
+
+
+def _undefined(distribution: Any, value: Tensor | None) -> Tensor:
+    """For each member of the batch."""
+    found = torch.tensor(False)
+    for _, values, constraint in arguments_of(distribution):
+        if any(end is not None for end in bounds_of(constraint)):
+            found = found | _any(outside(values, constraint), constraint.event_dim)
+    if value is not None and not isinstance(distribution, WRAPPERS):
+        found = found | _any(_beyond_support(distribution, value), len(distribution.event_shape))
+    for inner in parts_of(distribution):
+        inside = _undefined(inner, value if isinstance(distribution, WRAPPERS) else None)
+        found = found | _any(inside, len(inner.batch_shape) - len(distribution.batch_shape))
+    return found & distribution._mask if isinstance(distribution, MaskedDistribution) else found
+
+
+def _beyond_support(distribution: Any, value: Tensor) -> Tensor:
+    """Only of bounds that can move with the parameters. The library's validation sees to the fixed ones, once."""
+    if moves(distribution.support):
+        return outside(value, distribution.support)
+    if type(distribution) in (TransformedDistribution, dist.TransformedDistribution):  # as a shifted exponential
+        return outside(ComposeTransform(distribution.transforms).inv(value), distribution.base_dist.support)
+    return torch.tensor(False)
+
+
+def _any(flags: Tensor, trailing: int) -> Tensor:
+    for _ in range(min(trailing, flags.dim())):
+        flags = flags.any(-1)
+    return flags
+
+
+def mask_of(site: Any) -> Tensor:
+    """Which members of a site's batch count."""
+    mask, distribution = torch.as_tensor(True if site["mask"] is None else site["mask"]), site["fn"]
+    return mask & distribution._mask if isinstance(distribution, MaskedDistribution) else mask
 
 
 def bounds_of(constraint: Any) -> tuple[Any, Any]:
@@ -40,32 +62,23 @@ def bounds_of(constraint: Any) -> tuple[Any, Any]:
     return getattr(constraint, "lower_bound", None), getattr(constraint, "upper_bound", None)
 
 
+def moves(support: Any) -> bool:
+    return any(isinstance(end, Tensor) for end in bounds_of(support))
+
+
+def outside(values: Tensor, constraint: Any) -> Tensor:
+    lower, upper = bounds_of(constraint)
+    found = torch.tensor(False) if lower is None else values < lower
+    return found if upper is None else found | (values > upper)
+
+
 def arguments_of(distribution: Distribution) -> Iterator[tuple[str, Tensor, Any]]:
-    """Each argument with its constraint, and those of the distributions inside it."""
+    """Each argument that was given, with its constraint."""
     for name, constraint in getattr(distribution, "arg_constraints", {}).items():
         unused = name not in vars(distribution) and isinstance(getattr(type(distribution), name, None), lazy_property)
         if not unused and isinstance(values := getattr(distribution, name, None), Tensor):
             yield name, values, constraint
-    for inner in list(vars(distribution).values()):
-        if isinstance(inner, Distribution):
-            yield from arguments_of(inner)
 
 
-def bounded_arguments(distribution: Distribution) -> Iterator[Bounded]:
-    for name, values, constraint in arguments_of(distribution):
-        lower, upper = bounds_of(constraint)
-        if lower is not None or upper is not None:
-            yield Bounded(name, values, lower, upper)
-
-
-def bounded_values(distribution: Any, value: Tensor) -> Iterator[Bounded]:
-    """Only bounds that can move with the parameters. The library's validation sees to the fixed ones, once."""
-    while isinstance(distribution, Independent | MaskedDistribution | ExpandedDistribution):
-        distribution = distribution.base_dist
-    lower, upper = bounds_of(distribution.support)
-    if isinstance(lower, Tensor) or isinstance(upper, Tensor):
-        yield Bounded("value", value, lower, upper)
-    elif type(distribution) in (TransformedDistribution, dist.TransformedDistribution):
-        lower, upper = bounds_of(distribution.base_dist.support)  # as of a shifted exponential
-        if lower is not None or upper is not None:
-            yield Bounded("value", ComposeTransform(distribution.transforms).inv(value), lower, upper)
+def parts_of(distribution: Distribution) -> list[Distribution]:
+    return [inner for inner in vars(distribution).values() if isinstance(inner, Distribution)]

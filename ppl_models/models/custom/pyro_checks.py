@@ -11,10 +11,10 @@ from ppl_models.backends.pyro_state import private_pyro
 from ppl_models.backends.pyro_target import sample_sites
 from ppl_models.core.errors import InputError
 from ppl_models.models.custom import complaints
-from ppl_models.models.custom.pyro_bounds import arguments_of, bounded_arguments
+from ppl_models.models.custom.pyro_bounds import arguments_of, mask_of, moves, outside, parts_of, undefined
 from ppl_models.models.custom.pyro_density import UsersDensity
 
-TRIES = 1_024  # points at which to look for some density
+MOST_TRIES = 2**14  # points at which to look for some density
 
 
 def check_structure(trace: Any) -> None:
@@ -43,24 +43,21 @@ def check_values(density: UsersDensity) -> None:
     """By Pyro's own validation, at a point that the model allows. Without such a point, say what is in the way."""
     point = _point_with_density(density)
     with private_pyro(0):
-        if point is None:
+        if point is None or not _is_valid(density, point):
             with density.context():
-                raise _obstacle(density.trace(torch.zeros(density.dimension))[0])
-        with pyro.validation_enabled(True), density.context():
-            for name, site in sample_sites(density.trace(point)[0]).items():
-                try:
-                    site["fn"].log_prob(site["value"])
-                except ValueError as error:
-                    raise _unsupported(name, site) or error from None
-        with density.context():
-            first, again = density.log_density(point), density.log_density(point)
+                error = _obstacle(density.trace(torch.zeros(density.dimension) if point is None else point)[0])
+            if error or point is None:
+                raise error or InputError("The model has no density at any point that was tried. Check its data.")
+        heights = density.over_points(density.log_density, 0)
+        first, again = heights(point[None, :, None]), heights(point[None, :, None])
     if not torch.isclose(first, again, rtol=1e-12):
         raise InputError("The model draws random numbers outside `pyro.sample`, so it has no fixed posterior.")
 
 
 def _point_with_density(density: UsersDensity) -> Tensor | None:
     random, evaluate = np.random.default_rng(0), density.over_points(density.log_density, 0)
-    for spreads in (np.array([0, 0.3, 1]), np.geomspace(0.1, 30, TRIES)):
+    tries = int(np.clip(2**24 // density.terms, 256, MOST_TRIES))
+    for spreads in (np.array([0, 0.3, 1]), np.geomspace(0.1, 30, tries)):
         points = torch.as_tensor(spreads * random.standard_normal((1, density.dimension, len(spreads))))
         heights = evaluate(points)[0].detach().nan_to_num(-np.inf, -np.inf, -np.inf)
         if heights.max().isfinite():
@@ -68,27 +65,37 @@ def _point_with_density(density: UsersDensity) -> Tensor | None:
     return None
 
 
-def _unsupported(name: str, site: Any) -> InputError | None:
-    support = site["fn"].support
-    if not site["is_observed"] or (inside := support.check(site["value"])).all():
-        return None
-    found = complaints.first_bad(site["value"].detach().numpy(), inside.numpy())
-    return InputError(f"Variable {name!r} is observed as {found}, which is outside its support, {support}.")
+def _is_valid(density: UsersDensity, point: Tensor) -> bool:
+    with pyro.validation_enabled(True), density.context() as mode:
+        try:
+            for site in sample_sites(density.trace(point)[0]).values():
+                site["fn"].log_prob(site["value"])
+        except ValueError:
+            return False
+    return all(mode.valid)
 
 
-def _obstacle(trace: Any) -> InputError:
+def _obstacle(trace: Any) -> InputError | None:
+    """The first thing that is wrong at this point, and is not masked."""
     for name, site in sample_sites(trace).items():
-        arguments = [(each, values, values.isnan()) for each, values, _ in arguments_of(site["fn"])]
-        arguments += [(each.name, each.values, each.outside()) for each in bounded_arguments(site["fn"])]
-        for argument, values, bad in arguments:
-            if bad.any():
-                found = complaints.first_bad(values.detach().numpy(), ~bad.numpy())
-                return InputError(
-                    f"The distribution of {name!r} is undefined: its `{argument}` is {found}. Check what goes into it."
-                )
-        if error := _unsupported(name, site):
-            return error
-        if not (possible := site["fn"].log_prob(site["value"]).isfinite()).all():
-            observed = site["value"].detach().numpy() if site["is_observed"] and site["value"].numel() else None
-            return complaints.impossible(name, observed, possible.numpy())
-    return InputError("The model has no density at any point that was tried. Check its data against their supports.")
+        distribution, value, ignored = site["fn"], site["value"], ~mask_of(site)
+        possible = (distribution.log_prob(value).isfinite() | ignored) & ~undefined(site)
+        if not possible.all() and (fault := _bad_argument(distribution)):
+            return InputError(f"The distribution of {name!r} is undefined: {fault}. Check what goes into it.")
+        observed = value.detach().numpy() if site["is_observed"] and value.numel() else None
+        inside = distribution.support.check(value) | ignored if observed is not None else possible
+        if observed is not None and not (inside.all() or moves(distribution.support)):
+            found = complaints.first_bad(observed, inside.numpy())
+            return InputError(
+                f"Variable {name!r} is observed as {found}, which is outside its support, {distribution.support}."
+            )
+        if not possible.all():
+            return complaints.impossible(name, observed, (possible if inside.all() else inside).numpy())
+    return None
+
+
+def _bad_argument(distribution: Any) -> str | None:
+    for name, values, constraint in arguments_of(distribution):
+        if (bad := values.isnan() | outside(values, constraint)).any():
+            return f"its `{name}` is {complaints.first_bad(values.detach().numpy(), ~bad.numpy())}"
+    return next(filter(None, map(_bad_argument, parts_of(distribution))), None)

@@ -1,35 +1,51 @@
 """The log density of a user's Pyro model, which is zero wherever the model is undefined."""
 
+import itertools
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import torch
 from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_factor
 from torch import Tensor
+from torch.distributions import Distribution, constraints
 
 from ppl_models.backends.pyro_target import PyroDensity, sample_sites
 from ppl_models.backends.target import Target
 from ppl_models.core.problem import Problem
 from ppl_models.models.custom import complaints
-from ppl_models.models.custom.pyro_bounds import undefined
+from ppl_models.models.custom.pyro_bounds import WRAPPERS, mask_of, moves, undefined
 from ppl_models.models.custom.torch_mode import UsersTorch
 
 
 class AsTensors(Messenger):
-    """`obs=5.0` means what it says."""
+    """`obs=5.0` means what it says, and a NaN that is masked must not spoil the gradient."""
 
     def _pyro_sample(self, message: Any) -> None:
         if message["is_observed"]:
-            message["value"] = torch.as_tensor(message["value"])
+            value = message["value"] = torch.as_tensor(message["value"])
+            if (mask := mask_of(message)).dim() and value.is_floating_point():
+                masked = ~mask[(..., *[None] * message["fn"].event_dim)]
+                message["value"] = torch.where(masked & value.isnan(), 1, value)
 
 
 class UsersDensity(PyroDensity):
     def __init__(self, model: Callable[[], Any]) -> None:
         self.writes = False  # whether the model writes a parameter into a tensor of its own
+        self.validates = False  # whether torch's validation watches the log densities that it computes by hand
         super().__init__(AsTensors()(model))
+
+    def support(self, prior: Any) -> Any:
+        base = prior
+        while isinstance(base, WRAPPERS):
+            base = base.base_dist
+        if isinstance(base, torch.distributions.VonMises):  # it claims the real line, along which it repeats
+            return constraints.interval(-math.pi, math.pi)
+        if isinstance(base, torch.distributions.MixtureSameFamily) and not moves(base.component_distribution.support):
+            return base.component_distribution.support
+        return prior.support
 
     def _discover(self, message: Any) -> Tensor:
         if message["fn"].support.is_discrete:
@@ -38,24 +54,28 @@ class UsersDensity(PyroDensity):
 
     def vectorise(self) -> str | None:
         """Find the quickest way to run the model that works. If that is point by point, returns why."""
-        for self.writes in (False, True):
+        sites = sample_sites(self.first_trace).values()
+        # Validation knows no masks, so it would rule out what they leave out.
+        by_hand = any(map(site_is_factor, sites)) and not any(mask_of(site).dim() for site in sites)
+        for self.validates, self.writes in itertools.product((True, False) if by_hand else (False,), (False, True)):
             try:
                 super().over_points(self.log_density, 0)(torch.zeros(1, self.dimension, 2, dtype=torch.float64))
                 return None
             except RuntimeError as error:  # it branches on a value, or uses an operation that vmap lacks
                 cause = str(error).partition(". ")[0]
-        self.writes = self.vectorised = False
+        self.validates, self.writes, self.vectorised = by_hand, False, False
         return cause
 
-    def context(self, point: Tensor | None = None) -> AbstractContextManager[Any]:
-        return UsersTorch(torch.zeros_like(point[0]) if self.writes and point is not None else None)
+    def context(self, point: Tensor | None = None) -> UsersTorch:
+        self.mode = UsersTorch(torch.zeros_like(point[0]) if self.writes and point is not None else None)
+        return self.mode
 
     def log_density(self, z: Tensor) -> Tensor:
+        Distribution.set_default_validate_args(self.validates)  # `plain_pyro` puts it back
         trace, jacobian = self.trace(z)
-        total = trace.log_prob_sum() + jacobian
-        for site in sample_sites(trace).values():
-            total = total.masked_fill(undefined(site), -math.inf)
-        return total
+        ruled_out = [~valid for valid in self.mode.valid] + [undefined(site) for site in sample_sites(trace).values()]
+        Distribution.set_default_validate_args(False)
+        return (trace.log_prob_sum() + jacobian).masked_fill(torch.stack(ruled_out).any(), -math.inf)
 
     def over_points(self, function: Callable[[Tensor], Tensor], width: int) -> Callable[[Tensor], Tensor]:
         """A point at which the model raises, as a validation or a factorisation may, costs only itself."""

@@ -49,7 +49,10 @@ class PyroSide:
     def random_points(self, count: int) -> list[Point]:
         noise = torch.as_tensor(np.random.default_rng(0).normal(0, 0.7, (count, self.density.dimension)))
         values = self.density.over_points(self.density.values, self._count(self.shapes))(noise.T[None])[0].T
-        return [{name: value.numpy() for name, value in self._split(each).items()} for each in values.detach()]
+        return [self.point(each) for each in values.detach()]
+
+    def point(self, flat: Tensor) -> Point:
+        return {name: value.numpy() for name, value in self._split(flat).items()}
 
     def log_densities(self, point: Point) -> dict[str, float]:
         """Each variable's term, which is minus infinity outside its support."""

@@ -1,5 +1,6 @@
 """Whether two declarations are of one density, up to a constant."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ POINTS = 8  # from each side, since their supports may differ
 REST = "the observed variables"
 
 
-def check_same_density(pyro: Any, pymc: Any) -> None:
+def check_same_density(pyro: Any, pymc: Any, visited: Sequence[Any] = ()) -> None:
     for name in pyro.shapes | pymc.shapes:
         if pyro.shapes.get(name) != pymc.shapes.get(name):
             ours, theirs = (
                 f"has shape {side.shapes[name]}" if name in side.shapes else "is missing" for side in (pyro, pymc)
             )
             raise InputError(f"The two declarations part at {name!r}, which {ours} in Pyro and {theirs} in PyMC.")
-    points = [*pyro.random_points(POINTS), *pymc.random_points(POINTS)]
+    points = [*pyro.random_points(POINTS), *pymc.random_points(POINTS), *visited]
     sides = [[side.log_densities(point) for point in points] for side in (pyro, pymc)]
     shared = [name for name in sides[0][0] if name in sides[1][0]]
     # Observed variables and factors may go by other names, so those that do are compared as one sum.

@@ -24,10 +24,14 @@ class UsersTorch(TorchFunctionMode):
         super().__init__()
         self.zero = zero
         self.twins: dict[int, tuple[Tensor, Tensor]] = {}  # the original is kept so that its id stays its own
+        self.valid: list[Tensor] = []  # the findings of torch's validation, which would raise for every point
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         arguments = [self._in_double(each) for each in arguments]
         options = {key: self._in_double(each) for key, each in (options or {}).items()}
+        if function is torch._is_all_true:
+            self.valid.append(arguments[0].all())
+            return True
         if function is Tensor.float:
             return arguments[0].double()
         if function is torch.linalg.cholesky:  # one failure would raise for every point
