@@ -164,8 +164,8 @@ def first_trusted(
     for name in names:
         try:
             runs.append(run := Run(name, task, draws, options if name == names[0] else {}))
-        except RuntimeError:  # as when NUTS finds no point to start from
-            if name == names[-1] and not runs:
+        except RuntimeError:  # NUTS may find no point to start from, where Metropolis does
+            if engine or name != YARDSTICKS[1]:
                 raise
             continue
         if len(runs) > 1:

@@ -180,7 +180,7 @@ def _widenings(root: Tensor) -> Tensor:
     covariance, identity = root @ root.mT, torch.eye(len(root)).to(root)
     variances = covariance.diagonal()
     narrowest = variances.argsort()[:MOST_WIDENED]
-    directions = [identity.diagonal(), *identity[narrowest]]
+    directions = [torch.ones_like(variances), *identity[narrowest]]
     extras = [torch.diag(along * added) for along in directions for added in (variances**0.5, 1)]
     roots, failed = torch.linalg.cholesky_ex(covariance + torch.stack(extras))
     return roots[failed == 0]

@@ -32,6 +32,9 @@ class Laplace:
     def __add__(self, other: "Laplace") -> "Laplace":
         return Laplace(*(torch.cat(pair, 1) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
 
+    def to(self, device: torch.device) -> "Laplace":
+        return Laplace(self.mode.to(device), self.root.to(device), self.log_mass.to(device))
+
     def best(self) -> tuple[Tensor, Tensor]:
         """The mode and root of the Gaussian that holds the most posterior mass."""
         datasets, start = torch.arange(len(self.mode)), self.log_mass.nan_to_num(-torch.inf).argmax(1)

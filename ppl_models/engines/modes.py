@@ -30,7 +30,9 @@ def search(target: Target, noise: Noise) -> Laplace:
     """The distinct modes, the largest first."""
     modes = distinct(climb(target, _scattered(target, noise)))
     for _ in range(MOST_ROUNDS if len(modes) > 1 else 0):
-        before, modes = len(modes), distinct(modes + climb(target, _scattered(target, noise)))
+        tries = _scattered(target, noise)
+        tries[0, ::4] = _crossed(modes, len(tries[0, ::4]), noise)
+        before, modes = len(modes), distinct(modes + climb(target, tries))
         if len(modes) <= before:
             break
     return modes
@@ -55,6 +57,13 @@ def _scattered(target: Target, noise: Noise) -> Tensor:
     tries[0, 1::2] = tries[0, 1::2, :, :1].clone()
     tries[0, 0, :, 0] = 0  # the centre of the prior
     return tries
+
+
+def _crossed(modes: Laplace, count: int, noise: Noise) -> Tensor:
+    """Points that take each coordinate from any known mode, since modes often multiply: two signs by two signs."""
+    known = modes.mode[0]
+    parents = ((1 - noise.uniform(count, *known.shape[1:])) * len(known)).long()
+    return known.gather(0, parents)
 
 
 def distinct(found: Laplace) -> Laplace:

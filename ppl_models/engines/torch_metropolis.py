@@ -129,7 +129,7 @@ def warm_up(
     dimension = target.dimension
     affordable = chains * steps // (25 * dimension**2)  # components that the warm-up's draws can fit
     components = 1 if target.unimodal else max(2, min(affordable, COMPONENTS))
-    modes = modes or starting_modes(target, components, noise)
+    modes = modes.to(target.device) if modes else starting_modes(target, components, noise)
     proposal, shape = first_proposal(target, modes, components, noise), modes.best()[1]
     start = replace(proposal, root=2 * proposal.root).sample(chains, noise)
     state = State(start, target.log_density(start))

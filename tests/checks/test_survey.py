@@ -121,6 +121,14 @@ def test_a_slab_under_a_spike_is_never_lost_in_silence(spike, untrusted_is_fine)
     assert not ppl.fit(ppl.Custom(pyro=model), engine="torch-vi", seed=1).trusted
 
 
+def test_known_modes_are_crossed_to_find_more():
+    def model():
+        with pyro.plate("signs", 5):
+            pyro.sample("y", dist.Normal(pyro.sample("a", dist.Normal(0, 3)) ** 2, 0.3), obs=torch.full((5,), 9.0))
+
+    assert len(ppl.fit(ppl.Custom(pyro=model), seed=1, check=False, draws=1_000).origin.survey.modes) == 32
+
+
 @pytest.mark.slow
 def test_an_angle_in_pymc_has_one_mode():
     with pm.Model() as model:
