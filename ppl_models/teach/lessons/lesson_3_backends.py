@@ -27,7 +27,7 @@ def _():
 
 @app.cell
 def _():
-    archive = ppl.simulate_logistic(60, seed=1)
+    archive = ppl.simulate_logistic(250, seed=1)
     x, y = (
         torch.tensor(archive["toxicity"].to_numpy()),
         torch.tensor(archive["success"].to_numpy(), dtype=torch.float64),
