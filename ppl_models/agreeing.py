@@ -14,6 +14,7 @@ from ppl_models.checks.diagnostics import on_scale, quietly
 from ppl_models.core.errors import InputError, UntrustedFitWarning, listed, unknown
 from ppl_models.core.problem import Scale
 from ppl_models.core.tolerances import Tolerances
+from ppl_models.files.draws import files_of
 from ppl_models.results.comparison import Comparison
 from ppl_models.results.derived import Derived, derive
 from ppl_models.results.fit import Fit
@@ -59,6 +60,7 @@ def agree(
     fits = {name: replace(fit, scales={each: scale_of[each] for each in fit.draws}) for name, fit in fits.items()}
 
     comparison = Comparison(fits, reference, tolerances, repeatable=False, quantities=chosen, handed_in=True)
+    comparison.sources = [path for source in draws.values() for path in files_of(source)]
     # An approximation may be the reference for another, but a sampler must have converged to be one.
     if fits[reference].sampler and (doubts := fits[reference].doubts):
         comparison.reference, comparison.stand_in = None, reference

@@ -142,13 +142,6 @@ def _summaries(batch: Batch) -> Arrays:
     return {"figures": figures[:, batch.asked].cpu().numpy()}
 
 
-def _check_device(device: str, engine: Engine) -> None:
-    if device != "cpu" and not (device.startswith("cuda") and torch.cuda.is_available()):
-        raise InputError(f"The device {device!r} is not available. It is 'cpu' or, where torch finds a GPU, 'cuda'.")
-    if device != "cpu" and engine.backend != "torch":
-        raise InputError(f"{engine.name} runs on the CPU only.")
-
-
 def _chunks(
     model: RegressionModel, frames: Iterable[Any], candidates: Any, wanted: Sequence[str], ess: int, device: str
 ) -> list[tuple[np.ndarray, Regression, list[str]]]:
@@ -216,7 +209,7 @@ def fit_many(
     several = isinstance(frames, Iterable) and not isinstance(frames, pd.DataFrame | dict | str)
     if not (several and isinstance(model, RegressionModel)):
         raise InputError("fit_many takes a Logistic or an Emax model and a list of tables.")
-    _check_device(device, chosen)
+    chosen.require_device(device)
     chunks = _chunks(
         model, frames, candidates, [quantities] if isinstance(quantities, str) else quantities or (), ess, device
     )

@@ -59,12 +59,14 @@ def compare(
 
     apart = parallel and NUTS in asked and len(asked) > 1 and isinstance(problem, Regression)
     with compiling_worker(problem) if apart else nullcontext() as worker:
+        from ppl_models.files.draws import files_of
         from ppl_models.references import chosen_quantities, reference_fit
 
         task = Task(problem, rule, seed, progress, derived)
         chosen = chosen_quantities(task, quantities)
         handed_in = reference_fit(task, reference, rename, chosen)
         comparison = Panel(task, asked, tolerances, chosen, handed_in, worker).run()
+    comparison.sources = files_of(reference)
     if comparison.reference is None:
         warnings.warn(f"There is no yardstick. {comparison.no_yardstick}", UntrustedFitWarning, stacklevel=2)
     return comparison

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
 from ppl_models.core.problem import Model, Problem
 from ppl_models.core.tolerances import Tolerances
@@ -71,7 +73,9 @@ class Task:
         def refit(problem: Problem) -> Fit:
             """Like with like: an approximation's own error must not pass for the effect of a prior."""
             task = Task(problem, self.rule, self.seed, self.progress)
-            return first_trusted(task) if raw.log_ratios is None else first_trusted(task, name, **options)
+            if raw.log_ratios is not None:
+                return first_trusted(task, name, **options)
+            return first_trusted(task, name if name == YARDSTICKS[1] else None)
 
         origin = Origin(self.problem, raw, self.rule, self.seed, options, refit, self.survey)
         return with_derived(Fit.of(name, origin, seconds), self.derived)
@@ -202,6 +206,10 @@ def fit(
     """
     engine = engine and engine_named(engine).name
     draws = None if draws is None else whole_number("draws", draws, 16, 10**8)
+    options = {name: value.item() if isinstance(value, np.generic) else value for name, value in options.items()}
+    if "device" in options:
+        options["device"] = str(options["device"])
+        ENGINES[engine or YARDSTICKS[0]].require_device(options["device"])
     problem, rule = prepare(model, data, candidates, decision)
     result = first_trusted(Task(problem, rule, choose_seed(seed), progress), engine, draws, check, **options)
     if check and not result.trusted:

@@ -37,6 +37,11 @@ def public(shared):
 
 
 @pytest.fixture(scope="session")
+def faults(shared):
+    return shared / "faults"
+
+
+@pytest.fixture(scope="session")
 def case(shared):
     return lambda name, seed=1: ppl.load(shared / "cases" / f"{name}.toml").arguments() | {"seed": seed}
 

@@ -1,17 +1,17 @@
-"""Do the data support the model? Posterior predictive checks and PSIS-LOO."""
+"""Do the data support the model? Checks of its mean, of the scatter around that, and of single rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, stats
 from torch import Tensor
 
-from ppl_models.checks.diagnostics import MAX_PARETO_K, quietly
+from ppl_models.checks.scatter import EQUAL, Finding, Residuals
 from ppl_models.models.observations import Observations, bins, spread_out
-from ppl_models.models.regression import Regression
+from ppl_models.models.regression import EACH_ROW, Regression
 
-ALARM = 0.05  # shared among the checks; posterior predictive p-values are conservative besides
-LOO_ROWS, LOO_DRAWS = 1_000, 2_000
+ALARM = 0.05  # shared among the checks of the mean, whose posterior predictive p-values are conservative besides
+SCATTER_ALARM = 0.005  # for each of the others, which are nearly exact
 
 
 @dataclass(frozen=True)
@@ -19,63 +19,65 @@ class PredictiveCheck:
     what: str
     p_value: float
     failed: bool
-
-
-@dataclass(frozen=True)
-class Loo:
-    elpd: float
-    se: float
-    effective_parameters: float
-    unreliable_rows: int  # with Pareto k above 0.7
-    rows_used: int
-    rows: int
+    cause: str | None = None  # in words, with the rows, unless another check's failure explains it
 
 
 def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveCheck]:
+    rows = problem.rows["weight"].shape[1]
+    observations = Observations.at(problem, spread_out(values, int(np.clip(4_000_000 // rows, 8, 500))))
+    of_mean = _of_mean(problem, observations)
+    return _of_scatter(Residuals(problem, observations)) + [_check(each, ALARM / len(of_mean)) for each in of_mean]
+
+
+def _check(finding: Finding, level: float) -> PredictiveCheck:
+    failed = bool(finding.matters) and not finding.p_value >= level
+    return PredictiveCheck(finding.what, float(finding.p_value), failed, finding.cause if failed else None)
+
+
+def _of_scatter(residuals: Residuals) -> list[PredictiveCheck]:
+    """A wild row is the cause only if the rest are in order without it."""
+    everywhere = np.ones(len(residuals.residual), bool)
+    (finding, row), spread = residuals.wildest(), residuals.spread(everywhere)
+    wild = _check(finding, SCATTER_ALARM)
+    if wild.failed:
+        rest = residuals.spread(np.arange(len(everywhere)) != row)
+        if any(_check(each, SCATTER_ALARM).failed for each in rest):
+            wild = replace(wild, cause=None)
+        else:
+            spread = [each for each in spread if each.what != EQUAL] + [each for each in rest if each.what == EQUAL]
+    return [*(_check(each, SCATTER_ALARM) for each in spread), wild]
+
+
+def _of_mean(problem: Regression, observations: Observations) -> list[Finding]:
     """How often data from the fitted model would stray as far from it as the real data do.
 
     Rows are binned, and the discrepancy is the sum of the bins' squared standardised residuals.
     """
-    rows = problem.rows["weight"].shape[1]
-    observations = Observations.at(problem, spread_out(values, int(np.clip(4_000_000 // rows, 8, 500))))
     observed, expected, variance = (array[0] for array in observations.totals())
-    residual, subjects, p_values = observed - expected, problem.rows["subjects"].sum(), {}
+    residual, subjects, findings = observed - expected, problem.rows["subjects"].sum(), []
     if observations.sigma is not None:
         scatter = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[0, 0] ** 2
     for name, by in problem.groupings(observations.location[0].mean(-1)).items():
         codes = bins(by)
-        if "sigma" in problem.parameters and subjects < 2 * (codes.max() + 1):  # too few replicates: merge bins
+        if problem.sigma_is_free and subjects < 2 * (codes.max() + 1):  # too few replicates: merge bins
             codes = bins(by, max(3, int(subjects) // 3))
-        summing = sparse.csr_array((np.ones(rows), (codes, np.arange(rows))))
+        summing = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
         # A count's variance is padded, or one event in a bin that expected few would sound the alarm alone.
         squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.discrete)
         between, rest = squares.sum(0), subjects - len(squares)
-        if "sigma" in problem.parameters and rest > 0:  # misfit inflates sigma, so the scatter in bins stands in
+        if problem.sigma_is_free and rest > 0:  # misfit inflates sigma, so the scatter in bins stands in
             p = stats.f.sf(between / len(squares) / ((scatter - between) / rest).clip(1e-300), len(squares), rest)
         else:
             p = stats.chi2.sf(between, len(squares))
-        p_values[f"the outcome across {name}"] = p.mean()
-    if isinstance(problem.priors.get("sigma"), float):
+        worst = problem.table.where(np.flatnonzero(codes == squares.mean(1).argmax()))
+        cause = f"It misses the outcome across {name} by more than chance explains, most of all in {worst}."
+        if name == EACH_ROW:
+            cause = (
+                f"The rows stray from it more than counts do, most of all {worst}: overdispersion, or a missing term."
+            )
+        findings.append(Finding(f"the outcome across {name}", p.mean(), cause))
+    if getattr(problem.model, "has_sigma", False) and not problem.sigma_is_free:
         above = stats.chi2.sf(scatter, subjects).mean()
-        p_values["the scatter, given the fixed sigma"] = 2 * min(above, 1 - above)
-    return [PredictiveCheck(what, float(p), not p >= ALARM / len(p_values)) for what, p in p_values.items()]
-
-
-def loo(problem: Regression, values: Tensor) -> Loo:
-    """Leave-one-out cross-validation by ArviZ. A large table is estimated from a random sample of its rows."""
-    from arviz_base import from_dict
-    from arviz_stats import loo
-
-    rows = problem.rows["weight"].shape[1]
-    chosen = np.sort(np.random.default_rng(0).permutation(rows)[:LOO_ROWS])
-    log_likelihood = Observations.at(problem, spread_out(values, LOO_DRAWS), chosen).log_likelihood()
-    # ArviZ cannot smooth a row that is predicted perfectly by every draw, and its weights need no smoothing.
-    log_likelihood = log_likelihood + 1e-10 * np.random.default_rng(0).random(log_likelihood.shape)
-    tree = from_dict({"log_likelihood": {"outcome": log_likelihood.swapaxes(1, 2)}})
-    result = quietly(loo, tree, pointwise=True, reff=1.0)
-    spread = np.ptp(log_likelihood[0], axis=1) > 0.5  # nearly constant weights have a meaningless k
-    unreliable = int(((result.pareto_k.values > MAX_PARETO_K) & spread).sum())
-    share = len(chosen) / rows
-    return Loo(
-        float(result.elpd / share), float(result.se / share), float(result.p / share), unreliable, len(chosen), rows
-    )
+        cause = f"The scatter is {'larger' if above < 0.5 else 'smaller'} than the fixed sigma allows."
+        findings.append(Finding("the scatter, given the fixed sigma", 2 * min(above, 1 - above), cause))
+    return findings

@@ -18,8 +18,8 @@ from ppl_models.cli.inputs import analysis_of, pairs
 from ppl_models.core.errors import InputError
 from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
 from ppl_models.files.analysis import Analysis
-from ppl_models.files.folder import Folder
-from ppl_models.files.results import REPORT, RESULTS, draws_files, files_written
+from ppl_models.files.folder import RESULTS, Folder
+from ppl_models.files.results import REPORT, draws_files, files_written
 from ppl_models.report.terminal import printable
 
 PRIORS_PAGE = "priors.html"
@@ -49,7 +49,7 @@ def _finish(comparison: ppl.Comparison, out: Path, inputs: list[Path], analysis:
 
 def compare(source: Path, out: Path, flags: dict[str, Any], seed: int | None, engines: str | None, strict: bool) -> int:
     analysis = analysis_of(source, flags, seed=seed, engines=engines)
-    inputs, arguments = [source, *analysis.files], analysis.arguments()
+    inputs, arguments = [source, *analysis.files], analysis.arguments(outcomes=True)
     Folder(out, inputs).check(files_written({*(analysis.engines or DEFAULT_ENGINES), *YARDSTICKS}))
     with _progress() as progress:
         comparison = ppl.compare(
@@ -70,7 +70,7 @@ def fit(
     strict: bool,
 ) -> int:
     analysis = analysis_of(source, flags, seed=seed, engine=engine, options=pairs("option", options) or None)
-    inputs, arguments = [source, *analysis.files], analysis.arguments()
+    inputs, arguments = [source, *analysis.files], analysis.arguments(outcomes=True)
     Folder(out, inputs).check(files_written([engine_named(analysis.engine).name] if analysis.engine else YARDSTICKS))
     with _progress() as progress:
         result = ppl.fit(**arguments, engine=analysis.engine, progress=progress, **analysis.options)
@@ -144,6 +144,7 @@ def study(
     stated = dict(settings(**getattr(analysis, kind) | ({} if trials is None else {"trials": trials})))
     inputs = [source, *analysis.files]
     Folder(out, inputs).check([*files_written([]), f"{kind}.csv"])
-    result = run(**analysis.arguments(), **stated, engines=analysis.engines, out=out, client=scheduler, progress=True)
+    arguments = analysis.arguments(outcomes=kind != "design")
+    result = run(**arguments, **stated, engines=analysis.engines, out=out, client=scheduler, progress=True)
     _show(result, result.save(out, inputs=inputs, analysis=analysis))
     return result

@@ -49,6 +49,11 @@ def analysis_of(source: Path, flags: dict[str, Any], **overrides: Any) -> Analys
                 raise InputError(f"In {source}, {FLAGS[flag][0]!r} must be a table.")
             if flag == "tolerance":
                 table |= pairs(flag, value)
+            elif flag == "where":  # a column may be named again, for a further value
+                values: dict[str, list[str]] = {}
+                for name, each in (pair for item in value for pair in pairs(flag, [item]).items()):
+                    values.setdefault(name, []).append(each)
+                table[key] = table.get(key, {}) | values
             elif isinstance(value, list):
                 table[key] = table.get(key, {}) | pairs(flag, value)
             else:

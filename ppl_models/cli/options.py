@@ -23,6 +23,7 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
     "n": ("model", str, "COL", "Emax: an arm's size."),
     "events": ("model", str, "COL", "Emax: a binary outcome, or an arm's count of events."),
     "trials_column": ("model", str, "COL", "The number of subjects behind each count."),
+    "weights": ("model", str, "COL", "How many subjects had each row's binary outcome."),
     "success": ("model", str, "LABEL", "The outcome's label that counts as success."),
     "covariates": ("model", str, "A,B", "Emax: columns that add to the response."),
     "categorical": ("model", str, "A,B", "Columns of numbers that are codes of a category."),
@@ -33,6 +34,7 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
     "group": ("model", str, "COL", "Emax: the study or population by which parameters vary."),
     "varying": ("model", str, "A,B", "Emax: which of e0, emax and ed50 vary; all by default."),
     "parameterisation": ("model", str, "FORM", "Of the groups: auto, centred or non-centred."),
+    "where": ("model", list[str], "COL=VALUE", "Use only the rows with this value."),
     "drop_incomplete": ("model", bool, None, "Leave out rows with a blank in a used column."),
     "prior": ("model", list[str], "NAME=PRIOR", "Such as 'toxicity=normal(-2, 0.5)' or 'hill=1'."),
     "candidate": ("", list[str], "NAME:A=X,B=Y", "A candidate and its predictors' values."),
@@ -45,7 +47,8 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
     "candidates_sheet": ("reading", str, "NAME", "The sheet of the candidates."),
     "delimiter": ("reading", str, "CHAR", "What separates the cells."),
     "decimal": ("reading", str, "CHAR", "The decimal mark, '.' or ','."),
-    "encoding": ("reading", str, "NAME", "Of a text file; UTF-8 by default."),
+    "encoding": ("reading", str, "NAME", "If it is not UTF-8, UTF-16 or Windows-1252."),
+    "keep_na": ("reading", bool, None, "In a text file, take NA in a category as a label."),
 }
 PANELS = {"model": MODEL, "reading": READING}
 

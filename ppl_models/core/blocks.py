@@ -13,10 +13,11 @@ class Block:
 
     name: str
     priors: Mapping[str, Prior | float]
+    vector: bool = False  # even if its one entry, which the user named, has the block's own name
 
     @property
     def scalar(self) -> bool:
-        return list(self.priors) == [self.name]
+        return not self.vector and list(self.priors) == [self.name]
 
     @cached_property
     def sites(self) -> dict[str, dict[str, Prior]]:

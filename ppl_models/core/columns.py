@@ -1,7 +1,8 @@
 """A model's columns, taken from a table and checked."""
 
+import datetime
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,11 @@ MAX_ROWS = 5_000_000
 MAX_LEVELS = 100
 MAX_MAGNITUDE = 1e100  # squares must stay finite
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-")
-SUCCESS = {"no": "yes", "false": "true", "n": "y", "f": "t", "failure": "success"}
+DOUBTFUL = ("NA", ".", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null", "<NA>")  # as programs write a blank
+SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+# What a reader tells of a file, in a frame's `attrs`: that it cannot tell NA from a label, and its codes' labels.
+NA_IS_DOUBTFUL, LABELS = "ppl_models.na_is_doubtful", "ppl_models.labels"
+SUCCESS = {"0": "1", "no": "yes", "false": "true", "n": "y", "f": "t", "failure": "success"}
 
 
 def fold(text: object) -> str:
@@ -60,47 +65,68 @@ class Columns:
         categorical: Sequence[str] = (),
         either: Sequence[str] = (),
         drop_incomplete: bool = False,
-        infinite: bool = False,
+        levels: Mapping[str, Collection[str]] | None = None,
     ) -> None:
+        """`levels` are those that the user has named, and so are labels whatever they look like."""
         if not 0 < len(frame) <= MAX_ROWS:
             raise InputError(f"The table has {len(frame):,} rows; it needs from 1 to {MAX_ROWS:,}.")
-        self.index = frame.index
+        self.index, self.positions = frame.index, np.arange(len(frame))
         self.values: dict[str, np.ndarray] = {}
         self.orders: dict[str, list[str]] = {}
-        header, used = frame.columns.tolist(), set()
+        header, headings = frame.columns.tolist(), dict[str, Any]()
         for name in (*numeric, *categorical, *either):
             heading = find(name, header, "column")
-            if heading in used:
+            if heading in headings.values():
                 raise InputError(f"Column {name!r} is used twice in the model.")
-            used.add(heading)
-            self.values[name] = self._read(name, frame[heading], name in numeric, name in categorical)
+            headings[name] = heading
+        # What else stands in a row that is left out anyway does not matter: it may be a footnote.
+        spared = _blanks(frame[list(headings.values())]) if drop_incomplete else np.zeros(len(frame), bool)
+        for name, heading in headings.items():
+            column = frame[heading] if name in numeric else _labelled(frame[heading], frame.attrs.get(LABELS, {}))
+            self.values[name] = self._read(name, column, name in numeric, name in categorical, spared)
+            if frame.attrs.get(NA_IS_DOUBTFUL) and not self.is_numeric(name):
+                self._settle_doubts(name, (levels or {}).get(fold(name), ()), drop_incomplete)
         self.all_rows = self.values
         self.dropped = self._leave_out_incomplete(drop_incomplete)
         for name, values in self.values.items():
-            if self.is_numeric(name) and not infinite:
+            if self.is_numeric(name):
                 self.require(name, np.abs(values) < MAX_MAGNITUDE, f"a finite number below {MAX_MAGNITUDE}")
 
-    def _read(self, name: str, column: pd.Series, numeric: bool, categorical: bool) -> np.ndarray:
+    def _read(self, name: str, column: pd.Series, numeric: bool, categorical: bool, spared: np.ndarray) -> np.ndarray:
         if column.dtype.kind in "mMc":
             raise InputError(f"Column {name!r} holds {column.dtype} values. Turn them into plain numbers.")
         if isinstance(column.dtype, pd.CategoricalDtype) and not numeric:
             self.orders[name], categorical = [fold(label(each)) for each in column.cat.categories], True
-        if not categorical:
-            numbers, words = as_numbers(column)
-            if not words.any():
-                return numbers
-            if numeric or not np.isnan(numbers).all():
-                row = int(words.argmax())
-                hint = "" if numeric else " If the column is a category, list it under `categorical`."
-                raise InputError(
-                    f"Column {name!r}, {self.where([row])}: {str(column.iloc[row])!r} is not a number.{hint}"
-                )
+        numbers, words = as_numbers(column)
+        words &= ~spared
+        if not (categorical or words.any()):
+            return numbers
         codes, cells = pd.factorize(column.astype(object))
+        for code, cell in enumerate(cells):
+            kind = "a spreadsheet's error" if cell in SPREADSHEET_ERRORS else None
+            kind = "a date or a time" if isinstance(cell, datetime.date | datetime.time) and not categorical else kind
+            if kind and (rows := np.flatnonzero((codes == code) & ~spared)).size:
+                raise InputError(f"Column {name!r}, {self.where(rows[:1])}: {cell} is {kind}. Replace it, or clear it.")
+        if not categorical and (numeric or not np.isnan(numbers).all()):
+            row = int(words.argmax())
+            hint = "" if numeric else " If the column is a category, list it under `categorical`."
+            raise InputError(f"Column {name!r}, {self.where([row])}: {str(column.iloc[row])!r} is not a number.{hint}")
         labels = [label(cell) for cell in cells]
         spelling: dict[str, str] = {}
-        for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):  # the commonest one wins
+        for code in np.lexsort((np.array(labels), -np.bincount(codes[codes >= 0]))):  # the commonest one wins
             spelling.setdefault(fold(labels[code]), labels[code])
         return np.array([spelling[fold(each)] or None for each in labels] + [None], object)[codes]
+
+    def _settle_doubts(self, name: str, levels: Collection[str], as_blanks: bool) -> None:
+        """In a text file, NA is R's blank or North America."""
+        doubtful = pd.Series(self[name]).isin([each for each in DOUBTFUL if fold(each) not in levels]).to_numpy()
+        if doubtful.any() and not as_blanks:
+            raise InputError(
+                f"Column {name!r} has {self[name][doubtful][0]!r} in {self.where(np.flatnonzero(doubtful))}, which may "
+                "be a blank or a label. Leave those rows out with `drop_incomplete` (--drop-incomplete), or keep it as "
+                "a label with `keep_na` (--keep-na)."
+            )
+        self[name][doubtful] = None
 
     def _leave_out_incomplete(self, allowed: bool) -> str | None:
         """Returns which rows were left out, in words."""
@@ -117,9 +143,12 @@ class Columns:
                 "leave incomplete rows out with `drop_incomplete` (--drop-incomplete)."
             )
         dropped = f"{incomplete.sum():,} of {len(incomplete):,} rows ({self.where(np.flatnonzero(incomplete))})"
-        self.index = self.index[~incomplete]
-        self.values = {name: values[~incomplete] for name, values in self.values.items()}
+        self.keep(~incomplete)
         return dropped
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.index, self.positions = self.index[rows], self.positions[rows]
+        self.values = {name: values[rows] for name, values in self.values.items()}
 
     def as_given(self) -> pd.DataFrame:
         """The used columns with every row, and with any order that the user gave to a category's levels."""
@@ -165,7 +194,7 @@ class Columns:
         return [levels[at] for at in np.lexsort((np.array([*map(fold, levels)]), numbers))]
 
     def events(self, name: str, trials: str | None, success: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """The events and the trials of each row."""
+        """The events and the trials of each row, before any `weights`."""
         values = self[name]
         if trials is not None:
             self.require(name, self.counts(name, 0) <= self.counts(trials, 1), f"within its {trials!r}")
@@ -191,10 +220,26 @@ class Columns:
         return np.array([each == fold(success) for each in labels], float)[codes], np.ones(len(values))
 
 
+def _blanks(frame: pd.DataFrame) -> np.ndarray:
+    """Which rows have an empty cell."""
+    return (frame.isna() | frame.isin([""])).any(axis=1).to_numpy()
+
+
+def _labelled(column: pd.Series, labels: Mapping[Any, Mapping[Any, str]]) -> pd.Series:
+    """Stata and SPSS store a category as codes with labels. Two codes serve as well as numbers."""
+    named = labels.get(column.name, {})
+    if named and column.nunique() > 2 and column.dropna().isin(named).all():
+        order = pd.unique(pd.Series([named[code] for code in sorted(named)]))
+        return column.map(named).astype(pd.CategoricalDtype(order))
+    return column
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     """A table as a DataFrame."""
     if isinstance(data, pd.DataFrame):
         return data
+    if data is None:
+        raise InputError("The model needs a table: give the `data`. Only a design can do without.")
     if isinstance(data, dict):
         try:
             return pd.DataFrame(data)

@@ -40,10 +40,19 @@ def in_order(names: Iterable[str]) -> list[str]:
     return [name for elements in by_stem(names).values() for name in sorted(elements, key=position)]
 
 
+def labels_of(elements: Sequence[str]) -> list[list[int] | list[str]]:
+    """Along each dimension of one array."""
+    indices = [name.partition("[")[2][:-1].split(",") if "[" in name else [] for name in elements]
+    axes = [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=False)]
+    return [
+        [*map(int, axis)] if all(re.fullmatch(r"0|[1-9][0-9]{0,17}", label) for label in axis) else axis
+        for axis in axes
+    ]
+
+
 def shape_of(elements: Sequence[str]) -> tuple[int, ...]:
     """Of one array's elements, which count as a vector unless they fill a grid."""
-    labels = [name.partition("[")[2].split(",") for name in elements]
-    shape = tuple(len(set(axis)) for axis in zip(*labels, strict=False))
+    shape = tuple(map(len, labels_of(elements))) or (1,)
     return shape if math.prod(shape) == len(elements) else (len(elements),)
 
 

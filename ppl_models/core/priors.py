@@ -2,10 +2,10 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -38,6 +38,11 @@ class Prior:
         """The last two fields, for a location-scale family."""
         *_, centre, spread = vars(self).values()
         return centre, spread
+
+    def rescaled(self, factor: float) -> Self:
+        """With its last field, which is its width, multiplied."""
+        *_, (name, width) = vars(self).items()
+        return replace(self, **{name: factor * width})
 
     def distribution(self) -> Any:
         """The prior as a SciPy distribution."""

@@ -32,6 +32,16 @@ class Engine:
         if self.backend not in problem.backends:
             raise InputError(f"{self.name} needs a declaration of the model that was not given.")
 
+    def require_device(self, device: str) -> None:
+        import torch
+
+        found = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+        found += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        if device not in found:
+            raise InputError(f"The device {device!r} is not available. Torch finds {', '.join(map(repr, found))}.")
+        if device != "cpu" and self.backend != "torch":
+            raise InputError(f"{self.name} runs on the CPU only.")
+
     def start(
         self,
         problem: Problem,

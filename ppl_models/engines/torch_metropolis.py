@@ -182,8 +182,8 @@ def start(
 
     `modes`, in the plain target's coordinates, stand in for the search that warm-up begins with.
     """
-    whole_number("jumps", jumps, 0, 1000)
-    whole_number("chains", 2 if chains is None else chains, 2, 2**16)
+    jumps = whole_number("jumps", jumps, 0, 1000)
+    chains = None if chains is None else whole_number("chains", chains, 2, 2**16)
     if not 0 < burn_in < 1:
         raise InputError(f"burn_in is a share of the steps, between 0 and 1, not {burn_in!r}.")
     if step_size is not None and (jumps or not 0 < step_size < math.inf):

@@ -31,7 +31,7 @@ def example(name: str) -> Analysis:
 
 def copy_example(name: str, folder: Path) -> Path:
     """Copy an analysis and its data, overwriting nothing. Returns the analysis file's path."""
-    sources = [example(name).data, FOLDER / f"{name}.toml"]
+    sources = [*example(name).files, FOLDER / f"{name}.toml"]
     for source in sources:
         if (copy := folder / source.name).exists() and not (
             copy.is_file() and copy.read_bytes() == source.read_bytes()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,16 +18,15 @@ from ppl_models.core.settings import Settings
 from ppl_models.core.tolerances import Tolerances
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
+from ppl_models.files.folder import ANALYSIS_FILE, Folder
 from ppl_models.files.tables import Reading, read_table
 from ppl_models.models.emax.spec import Emax
 from ppl_models.models.logistic.spec import Logistic
-from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
 
 FORMAT = 1
-ANALYSIS_FILE, DATA_FILE = "analysis.toml", "analysis-data.parquet"
 HEADING = (
-    "# Default priors are written out for these data. To use other data, delete the priors that you did not choose.\n"
+    "# Any default priors that stand here are for these data. For other data, delete those that you did not choose.\n"
 )
 MAX_BYTES = 2**24
 MODELS: dict[str, type[RegressionModel]] = {"logistic": Logistic, "emax": Emax}
@@ -46,7 +45,8 @@ def _model(given: Any) -> RegressionModel:
 def _options(given: Any) -> dict[str, Any]:
     for name in {"model", "data", "engine", "seed", "candidates", "decision", "progress"}.intersection(given):
         raise InputError(f"{name!r} is a key of its own, not an engine's option.")
-    return TypeAdapter(dict[str, int | float]).validate_python(given)
+    numbers = {name: value for name, value in given.items() if name != "device"}
+    return given | TypeAdapter(dict[str, int | float]).validate_python(numbers)
 
 
 def _format(given: Any) -> int:
@@ -61,7 +61,7 @@ class Analysis(Settings):
     """The contents of an analysis file. `arguments()` gives them in the form that `fit` and `compare` take."""
 
     format: Annotated[int, PlainValidator(_format)] = FORMAT
-    data: Path
+    data: Path | None = None
     seed: Any = None
     engines: Annotated[
         list[str] | None, PlainValidator(lambda given: None if given is None else engines_named(given))
@@ -76,9 +76,13 @@ class Analysis(Settings):
     calibration: dict[str, Any] = {}  # noqa: RUF012
     design: dict[str, Any] = {}  # noqa: RUF012
 
-    def table(self) -> pd.DataFrame:
+    def table(self, outcomes: bool = True) -> pd.DataFrame | None:
+        """A design's table needs no `outcomes`."""
+        if self.data is None:
+            return None
         every_column = getattr(self.model, "predictors", ()) is None
-        return read_table(self.data, self.model.column_names, only=not every_column, **dict(self.reading))
+        columns = [name for name in self.model.column_names if outcomes or name not in self.model.outcome_columns]
+        return read_table(self.data, list(dict.fromkeys(columns)), only=not every_column, **dict(self.reading))
 
     def candidate_values(self) -> Any:
         if not isinstance(self.candidates, str | Path):
@@ -90,42 +94,67 @@ class Analysis(Settings):
             cause = str(error).replace("`sheet` (--sheet)", "`candidates_sheet` (--candidates-sheet)")
             raise InputError(f"The candidates in {cause}") from None
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self, outcomes: bool | None = None) -> dict[str, Any]:
         """The model, data, candidates, decision and seed, with the files read."""
+        try:
+            data = self.table(outcomes is not False)
+        except InputError:
+            if outcomes is not None or not self.design:
+                raise
+            data = self.table(outcomes=False)
+        candidates = self.candidate_values()
         return {
             "model": self.model,
-            "data": self.table(),
-            "candidates": self.candidate_values(),
+            "data": data,
+            "candidates": candidates,
             "decision": self.decision,
             "seed": self.seed,
         }
 
     @property
     def files(self) -> list[Path]:
-        return [self.data, *([Path(self.candidates)] if isinstance(self.candidates, str | Path) else [])]
+        return [Path(each) for each in (self.data, self.candidates) if isinstance(each, str | Path)]
 
     @staticmethod
     def write(
-        problem: Regression, source: Analysis | None, settings: dict[str, Any], draft: Path, folder: Path
+        model: RegressionModel,
+        table: Callable[[], pd.DataFrame | None],
+        candidates: Mapping[str, Any],
+        source: Analysis | None,
+        settings: dict[str, Any],
+        draft: Path,
+        folder: Folder,
     ) -> None:
-        """Write the analysis with every default spelled out. Data that came from no file are saved beside it."""
+        """Write the analysis with every setting spelled out. Data that came from no file are saved beside it."""
+        data = None
         if source:
-            # Resolved, since `..` out of a linked folder leads somewhere else.
-            data = Path(os.path.relpath(source.data.resolve(), folder.resolve())).as_posix()
+            data = source.data and _path_from(folder.path, source.data)
             settings = {
                 "reading": source.reading,
                 "calibration": source.calibration,
                 "design": source.design,
             } | settings
-        else:
-            data = DATA_FILE
-            problem.table.as_given().to_parquet(draft / data)
-        model = problem.resolved_model()
-        content = {"format": FORMAT, "data": data, "model": {"kind": model.kind} | model.model_dump(exclude_none=True)}
-        for key, value in (settings | {"candidates": dict(problem.candidates)}).items():
+        elif (frame := table()) is not None:
+            frame.to_parquet(written := draft / "data.parquet")
+            data, model = written.rename(draft / folder.name_for_data(written)).name, model.replace(where={})
+        stated = model.model_dump(exclude_none=True, exclude=set() if model.where else {"where"})
+        content: dict[str, Any] = {}
+        for key, value in (
+            {"format": FORMAT, "data": data, "model": {"kind": model.kind} | stated}
+            | settings
+            | {"candidates": dict(candidates)}
+        ).items():
             if value or value == 0:
                 content[key] = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
         (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")
+
+
+def _path_from(folder: Path, file: Path) -> str:
+    """Resolved, since `..` out of a linked folder leads somewhere else."""
+    try:
+        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return file.resolve().as_posix()
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -138,6 +167,8 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} nests its tables or lists too deeply to be an analysis file.") from None
     _format(settings.get("format", FORMAT))
     return settings | {
         key: path.parent / settings[key] for key in ("data", "candidates") if isinstance(settings.get(key), str)

@@ -60,6 +60,12 @@ def read_draws(source: Any, wanted: Collection[str] = ()) -> Foreign:
     return replace(found, draws={name: values.astype(float, order="C") for name, values in draws.items()})
 
 
+def files_of(source: Any) -> list[Path]:
+    if isinstance(source, list | tuple):
+        return [path for each in source for path in files_of(each)]
+    return [Path(source).absolute()] if isinstance(source, str | PathLike) else []
+
+
 def _read(source: Any) -> Foreign:
     if isinstance(source, str | PathLike):
         return _file(Path(source))
@@ -146,6 +152,8 @@ def _table(frame: pd.DataFrame) -> Foreign:
         .rename(columns=str)
         .drop(columns="Unnamed: 0", errors="ignore")
     )
+    if "" in frame:
+        raise InputError("one of its columns has no name.")
     if frame.empty:
         raise InputError("it has no rows.")
     if frame.columns.has_duplicates:
@@ -207,7 +215,7 @@ def _file(path: Path) -> Foreign:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             of_cmdstan = stan.OPENING in file.read(40)
         if of_cmdstan:
-            frame, sampler = stan.read_cmdstan(read_text(path, "utf-8-sig"))
+            frame, sampler = stan.read_cmdstan(read_text(path))
             return replace(_table(frame), sampler=sampler)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

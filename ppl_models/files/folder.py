@@ -1,17 +1,24 @@
-"""An output folder that never loses a file: it replaces only what an earlier run wrote and nobody changed."""
+"""An output folder that never loses a file: it replaces only what an earlier run wrote and nobody changed.
+
+What could not be made again stays, if need be under another name.
+"""
 
 import hashlib
+import itertools
 import json
 import signal
 import tempfile
 import threading
+import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ppl_models.core.errors import InputError
 
 MANIFEST = ".ppl-models.json"
+ANALYSIS_FILE, RESULTS = "analysis.toml", "results.json"
+DATA, EARLIER = "analysis-data", "earlier"
 
 
 def file_name(name: str) -> str:
@@ -22,6 +29,14 @@ def file_name(name: str) -> str:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _recipe(folder: Path) -> tuple[bytes, str] | None:
+    """Equal for runs of one analysis on the same data."""
+    try:
+        return (folder / ANALYSIS_FILE).read_bytes(), json.loads((folder / RESULTS).read_bytes())["data_sha256"]
+    except (OSError, ValueError, LookupError):
+        return None
 
 
 class Folder:
@@ -62,28 +77,64 @@ class Folder:
                     "overwrite it. Move it, or choose another folder (--out)."
                 )
 
+    def name_for_data(self, draft: Path) -> str:
+        """One that no other data have. They may be the only copy, and an earlier analysis file may name them."""
+        names = (f"{DATA}{f'-{count}' * (count > 1)}.parquet" for count in itertools.count(1))
+        return next(
+            name for name in names if not (self.path / name).exists() or _digest(self.path / name) == _digest(draft)
+        )
+
     @contextmanager
     def writing(self, replace_run: bool = True) -> Iterator[Path]:
         """Yields a draft folder, whose files move in once all are written, to replace the last run's or join them."""
         self.check([])
-        with tempfile.TemporaryDirectory(dir=self.path, prefix=".draft-") as name:
-            draft = Path(name)
-            yield draft
-            new, old = {path.name: [_digest(path)] for path in draft.iterdir()}, self._written()
-            self.check(new)
-            stale = [
-                name
-                for name in old
-                if replace_run and name not in new and self._is_ours(name) and not self._is_input(self.path / name)
-            ]
-            with _uninterrupted():
-                # Both runs are listed during the swap, so that a kill leaves nothing that looks like the user's.
-                self._record(draft, {name: old.get(name, []) + new.get(name, []) for name in old | new})
-                for name in new:
-                    (draft / name).replace(self.path / name)
-                for name in stale:
+        try:
+            with tempfile.TemporaryDirectory(dir=self.path, prefix=".draft-") as name:
+                yield Path(name)
+                self._swap(Path(name), replace_run)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the folder {self.path}: {error.strerror or error}. What it held is unchanged."
+            ) from None
+
+    def _swap(self, draft: Path, replace_run: bool) -> None:
+        for path in draft.glob(f"{DATA}*"):
+            if (self.path / path.name).exists():  # the same data are there already
+                path.unlink()
+        new, old = {path.name: [_digest(path)] for path in draft.iterdir()}, self._written()
+        self.check(new)
+        ours = [name for name in old if self._is_ours(name) and not self._is_input(self.path / name)]
+        # A study's table stays for as long as no other takes its name.
+        leaving = [
+            name
+            for name in ours
+            if replace_run and not name.startswith(DATA) and (name in new or not name.endswith(".csv"))
+        ]
+        kept = self._irreplaceable([name for name in leaving if old[name] != new.get(name)], draft)
+        prefix = next(
+            f"{EARLIER}-{count}-" for count in itertools.count(1) if not any(self.path.glob(f"{EARLIER}-{count}-*"))
+        )
+        with _uninterrupted():
+            # Both runs are listed during the swap, so that a kill leaves nothing that looks like the user's.
+            self._record(draft, {name: old.get(name, []) + new.get(name, []) for name in old | new})
+            for name in leaving:
+                if name in kept:
+                    (self.path / name).rename(self.path / f"{prefix}{name}")
+                elif name not in new:
                     (self.path / name).unlink()
-                self._record(draft, {name: digests for name, digests in (old | new).items() if name not in stale})
+            for name in new:
+                (draft / name).replace(self.path / name)
+            self._record(draft, {name: digests for name, digests in old.items() if name not in leaving} | new)
+
+    def _irreplaceable(self, names: list[str], draft: Path) -> list[str]:
+        """Of the last run's files. A report and draws can be made again from an analysis file and its data."""
+        if _recipe(self.path) and _recipe(self.path) == _recipe(draft):
+            return []
+        with suppress(OSError, ValueError):
+            data = tomllib.loads((self.path / ANALYSIS_FILE).read_text(encoding="utf-8")).get("data")
+            if data is None or (self.path / data).stat().st_mtime <= (self.path / ANALYSIS_FILE).stat().st_mtime + 1:
+                return [name for name in names if not name.endswith((".html", ".nc"))]
+        return names
 
     def _record(self, draft: Path, files: dict[str, list[str]]) -> None:
         (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": files}, indent=1))

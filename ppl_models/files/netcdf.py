@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,8 @@ import numpy as np
 from arviz_base import from_dict
 from xarray import DataTree
 
+from ppl_models.core.elements import by_stem, element_names, labels_of
+from ppl_models.models.arrays import Arrays
 from ppl_models.models.observations import Observations
 from ppl_models.models.regression import Regression
 
@@ -28,15 +32,29 @@ def _is_storable(name: str) -> bool:
     return name not in RESERVED and "/" not in name and name.isprintable() and 0 < len(name.encode()) < 200
 
 
+def _variables(draws: Arrays, vectors: bool) -> tuple[Arrays, dict[str, list[str]], dict[str, list[Any]]]:
+    """With their dimensions and labels. A built-in model's `effect[16]` is a name, and not an element."""
+    variables, dims, coords = {}, {LABELLED: ["quantity"]}, dict[str, list[Any]]()
+    for name, elements in by_stem(draws).items():
+        labels = labels_of(elements)
+        if vectors and labels and _is_storable(name) and element_names(name, labels) == elements:
+            stacked = np.stack([draws.pop(element) for element in elements], axis=-1)
+            variables[name] = stacked.reshape(*stacked.shape[:2], *map(len, labels))
+            dims[name] = [f"{name}_dim_{axis}" for axis in range(len(labels))]
+            coords |= zip(dims[name], labels, strict=True)
+        else:
+            variables |= {element: draws.pop(element) for element in elements if _is_storable(element)}
+    if draws:
+        variables[LABELLED] = np.stack(list(draws.values()), axis=-1)
+    return variables, dims, coords | {"quantity": list(draws)}
+
+
 def to_tree(fit: Fit, log_likelihood: bool) -> DataTree:
     problem = fit.problem if isinstance(fit.problem, Regression) else None
     rows = problem.rows["outcome"].shape[1] if problem else 0
     kept = np.s_[..., :: max(1, math.ceil(fit.size * rows * log_likelihood / MOST_LOG_LIKELIHOODS))]
-    posterior = {name: values[kept] for name, values in fit.draws.items() if _is_storable(name)}
-    if labelled := [name for name in fit.draws if name not in posterior]:
-        posterior[LABELLED] = np.stack([fit.draws[name][kept] for name in labelled], axis=-1)
+    posterior, dims, coords = _variables({name: values[kept] for name, values in fit.draws.items()}, not problem)
     groups: dict[str, dict[str, Any]] = {"posterior": posterior}
-    dims = {LABELLED: ["quantity"]}
     if fit.origin and fit.origin.raw.diverging is not None:
         groups["sample_stats"] = {"diverging": fit.origin.raw.diverging[0].numpy()[kept]}
     if problem and fit.origin:
@@ -53,13 +71,24 @@ def to_tree(fit: Fit, log_likelihood: bool) -> DataTree:
             }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*chain dimension to be longer")  # true of many short chains
-        tree = from_dict(groups, dims=dims, coords={"quantity": labelled})
+        tree = from_dict(groups, dims=dims, coords=coords)
     tree["posterior"].attrs |= {"engine": fit.engine, "method": "sampler" if fit.sampler else "approximation"}
     if fit.declared is not None:
         tree["posterior"].attrs["parameters"] = json.dumps(list(fit.declared))
     return tree
 
 
+def for_arviz(tree: DataTree) -> Any:
+    """Before its version 1, ArviZ's functions take only a class of its own."""
+    if not version("arviz").startswith("0."):
+        return tree
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        import arviz
+    return arviz.InferenceData.from_datatree(tree)
+
+
 def write_draws(fit: Fit, path: Path) -> None:
     """The log likelihood is left out: it would be hundreds of times the size of the draws."""
-    to_tree(fit, log_likelihood=False).to_netcdf(path, engine="h5netcdf")
+    # HDF5 does not survive a full disk, so it writes to memory.
+    to_tree(fit, log_likelihood=False).to_netcdf(content := io.BytesIO(), engine="h5netcdf")
+    path.write_bytes(content.getbuffer())

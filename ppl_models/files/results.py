@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl_models.core.provenance import versions
-from ppl_models.files.analysis import ANALYSIS_FILE, Analysis
-from ppl_models.files.folder import Folder, file_name
+from ppl_models.files.analysis import Analysis
+from ppl_models.files.folder import ANALYSIS_FILE, RESULTS, Folder, file_name
 
 if TYPE_CHECKING:
     from ppl_models.decision import Call
     from ppl_models.results.comparison import Comparison
 
 FORMAT = 1
-REPORT, RESULTS = "report.html", "results.json"
+REPORT = "report.html"
 
 
 def draws_files(engines: Iterable[str]) -> dict[str, str]:
@@ -38,7 +38,8 @@ def save(comparison: Comparison, path: Path, inputs: Iterable[Path], analysis: A
     from ppl_models.report import comparison_page, html
 
     fit = comparison.leading
-    with Folder(path, inputs).writing() as draft:
+    folder = Folder(path, [*inputs, *comparison.sources])
+    with folder.writing() as draft:
         (draft / REPORT).write_text(html.document(comparison_page.full(comparison)), encoding="utf-8")
         write_json(as_json(comparison), draft / RESULTS)
         for engine, name in draws_files(comparison.fits).items():
@@ -50,7 +51,9 @@ def save(comparison: Comparison, path: Path, inputs: Iterable[Path], analysis: A
                 else {"engines": comparison.engines}
             )
             settings = {"seed": fit.origin.seed, "decision": fit.origin.rule, "tolerances": comparison.tolerances}
-            Analysis.write(fit.review.problem, analysis, run | settings, draft, path)
+            problem = fit.review.problem
+            model, data = problem.resolved_model(), problem.table.as_given
+            Analysis.write(model, data, problem.candidates, analysis, run | settings, draft, folder)
     return path / REPORT
 
 
@@ -113,7 +116,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
         "seed": fit and fit.origin and fit.origin.seed,
     }
     checks: dict[str, Any] = dict.fromkeys(
-        ["data_sha256", "baseline", "predictive_checks", "loo", "default_priors", "power_scaling"]
+        ["data_sha256", "baseline", "predictive_checks", "loo", "default_priors", "other_priors", "power_scaling"]
     )
     if fit and (review := fit.review).problem:
         baseline, sensitivity = review.baseline, review.sensitivity
@@ -128,6 +131,10 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
             "predictive_checks": [asdict(check) for check in review.predictive],
             "loo": review.loo and asdict(review.loo),
             "default_priors": sensitivity and sensitivity.moves.to_dict("index"),
+            "other_priors": {
+                words: each and {"moves": each.moves.to_dict("index"), "decision_changes": list(each.changed)}
+                for words, each in review.sensitivities.items()
+            },
             "power_scaling": None if review.power_scaling is None else review.power_scaling.to_dict("index"),
         }
     return content | checks

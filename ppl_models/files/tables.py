@@ -4,43 +4,36 @@ import csv
 import gzip
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 from pydantic import Field
 
-from ppl_models.core.columns import MAX_ROWS, find, fold
+from ppl_models.core.columns import LABELS, MAX_ROWS, NA_IS_DOUBTFUL, find, fold
 from ppl_models.core.errors import InputError, listed
 from ppl_models.core.settings import Settings
+from ppl_models.files.grids import TITLE_ROWS, Rows, as_frame, check_size, find_header, needed
 from ppl_models.files.numbers import with_plain_numbers
 
-MAX_BYTES, MAX_COLUMNS = 2**30, 10_000
-PIECE = 2**24  # characters read at a time
-TITLE_ROWS = 50  # within which the header must lie
+MAX_BYTES = 2**30
+PIECE = 2**24  # bytes read at a time
 DELIMITERS = (",", ";", "\t", "|")
-SAS_ZERO = 16.0**-65  # what pandas makes of a zero in a transport file
-Rows = Iterator[tuple[int, list[Any]]]  # each with its line number
-
-
-class Likeness(NamedTuple):
-    """How much a row looks like the header, the weightiest sign first."""
-
-    known_names: int
-    only_words: bool
-    width: int
+STATISTICAL = {".xpt": "xport", ".sas7bdat": "sas7bdat", ".dta": "dta", ".sav": "sav", ".zsav": "sav"}
+OF_R = (".rds", ".rdata", ".rda")
+SAS_RECORD, SAS_MEMBER = 80, b"HEADER RECORD*******MEMB"
 
 
 class Reading(Settings):
     """What settles an ambiguous file."""
 
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
+    keep_na: bool | None = None
     sheet: str | None = None
     candidates_sheet: str | None = None
 
@@ -48,22 +41,22 @@ class Reading(Settings):
 def read_table(
     path: str | PathLike[str], columns: Sequence[str] = (), *, only: bool = False, **options: Any
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet or SAS file.
+    """Read a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file.
 
-    `columns` are names that the header holds, which tell it from a title; with `only`, no others are kept.
-    The options are `encoding`, `delimiter`, `decimal` and `sheet`.
+    `columns` are names that the header holds, which tell it from a title; with `only`, no others need be kept.
+    The options are `encoding`, `delimiter`, `decimal`, `keep_na` and `sheet`.
     """
     path, reading = Path(path), Reading(**options)
-    readers = {".xlsx": _excel, ".xlsm": _excel, ".xls": _excel, ".parquet": _parquet, ".xpt": _sas, ".sas7bdat": _sas}
+    readers = {".xlsx": _excel, ".xlsm": _excel, ".xls": _excel, ".parquet": _parquet}
+    readers |= dict.fromkeys(STATISTICAL, _statistical)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it has {path.stat().st_size:,} bytes; the limit is {MAX_BYTES:,}.")
+        if path.suffix.lower() in OF_R:
+            raise InputError("R's own formats cannot be read. In R, save the table with write.csv or haven::write_dta.")
         return readers.get(path.suffix.lower(), _text)(path, columns, only, reading)
     except UnicodeError as error:
-        raise InputError(
-            f"{path}: it is not {reading.encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8, or name its "
-            "`encoding` (--encoding), such as cp1252 or utf-16."
-        ) from None
+        raise InputError(f"{path}: its text cannot be decoded ({error}). Name its `encoding` (--encoding).") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from None
     except InputError as error:
@@ -72,32 +65,30 @@ def read_table(
         raise InputError(f"{path}: it cannot be read as a table ({error}).") from None
 
 
-def _check_size(rows: int, columns: int) -> None:
-    if rows > MAX_ROWS + TITLE_ROWS or columns > MAX_COLUMNS:
-        raise InputError(
-            f"it has {rows:,} rows and {columns:,} columns; the limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}."
-        )
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """By default as its byte-order mark says, or else as UTF-8, or else as Windows-1252: all that Excel writes."""
+    from bs4 import UnicodeDammit
 
-
-def read_text(path: Path, encoding: str) -> str:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
-        pieces = list(islice(iter(lambda: file.read(PIECE), ""), MAX_BYTES // PIECE + 1))
-    if sum(map(len, pieces)) > MAX_BYTES:
-        raise InputError(f"it holds more than {MAX_BYTES:,} characters, which is the limit.")
-    return "".join(pieces)
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        data = b"".join(islice(iter(lambda: file.read(PIECE), b""), MAX_BYTES // PIECE + 1))
+    if len(data) > MAX_BYTES:
+        raise InputError(f"it holds more than {MAX_BYTES:,} bytes, which is the limit.")
+    usual = ["utf-8", "windows-1252", "latin-1"]
+    text = data.decode(encoding) if encoding else UnicodeDammit(data, user_encodings=usual).unicode_markup or ""
+    if "\0" in text:
+        raise InputError("it is not text, or needs its `encoding` (--encoding). Save it as CSV, Excel or Parquet.")
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
 
 
 def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
     text = read_text(path, reading.encoding)
-    if "\0" in text:
-        raise UnicodeError("it holds zero bytes")
     last = text.count("\n")
-    _check_size(last, 0)
+    check_size(last, 0)
     top = text.split("\n", TITLE_ROWS)[:TITLE_ROWS]
     delimiters = [reading.delimiter] if reading.delimiter else DELIMITERS
     delimiter = max(
         delimiters,
-        key=lambda each: _header(
+        key=lambda each: find_header(
             [row for line in top for row in csv.reader([line], delimiter=each, skipinitialspace=True)], columns
         )[0],
     )
@@ -105,74 +96,51 @@ def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> p
     def rows() -> Rows:
         reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 0
         for row in reader:
-            if reader.line_num > line + 1 and reader.line_num >= last and row[-1].endswith("\n"):
-                raise InputError(f"a quote opened on line {line + 1} is never closed.")
+            if reader.line_num > line + 1:
+                if reader.line_num >= last and row[-1].endswith("\n"):
+                    raise InputError(f"a quote opened on line {line + 1} is never closed.")
+                if _swallows_rows(row, delimiter):
+                    raise InputError(
+                        f"a quote opened on line {line + 1} runs on to line {reader.line_num}, over what look like "
+                        'rows of data. If it is a ditto mark or means inches, replace it, or write it as """".'
+                    )
             yield line + 1, row
             line = reader.line_num
 
-    frame = _frame(rows(), columns, only)
-    if delimiter == "," and '"' not in text and reading.decimal != ",":
-        return frame  # no cell can hold a comma
-    return with_plain_numbers(frame, reading.decimal, point_is_usual=delimiter == ",")
+    frame = as_frame(rows(), columns, only)
+    if delimiter != "," or '"' in text or reading.decimal == ",":  # or else no cell can hold a comma
+        frame = with_plain_numbers(frame, reading.decimal, point_is_usual=delimiter == ",")
+    frame.attrs[NA_IS_DOUBTFUL] = not reading.keep_na
+    return frame
 
 
-def _header(rows: Sequence[list[Any]], columns: Sequence[str]) -> tuple[Likeness, int]:
-    """The first row that looks most like a header, and its position."""
-    wanted, cells = set(map(fold, columns)), [[fold(cell) for cell in row if fold(cell)] for row in rows]
-    widths = Counter(len(row) for row in cells if row)
-    usual = max(widths, key=lambda width: (widths[width], width), default=0)
-    full = usual - (usual > 2)  # an index column has no name
-
-    def likeness(row: list[str]) -> Likeness:
-        words = len(row) > 1 and not any(re.fullmatch(r"[-+\d.,;e]*\d", cell) for cell in row)
-        return Likeness(len(wanted.intersection(row)), words, min(len(row), full))
-
-    scores = [*map(likeness, cells)] or [likeness([])]
-    at = max(range(len(scores)), key=lambda at: (scores[at].known_names, scores[at].width))
-    return scores[at], at
-
-
-def _frame(rows: Rows, columns: Sequence[str], only: bool) -> pd.DataFrame:
-    top = list(islice(rows, TITLE_ROWS))
-    (*_, width), at = _header([row for _, row in top], columns)
-    if not width:
-        raise InputError("it is empty.")
-    header = [" ".join(str(cell).split()) for cell in top[at][1]]
-    _check_size(0, len(header))
-    named = max(index for index, name in enumerate(header) if name) + 1
-    used = {header.index(find(name, header, "column")) for name in columns}
-    kept = sorted(used) if only else [index for index, name in enumerate(header) if name]
-    lines, body = [], []
-    for part in (top[at + 1 :], rows):
-        for line, row in part:
-            if not any(str(cell).strip() for cell in row):
-                continue
-            if len(row) < named or any(str(cell).strip() for cell in row[len(header) :]):
-                raise InputError(
-                    f"line {line} has {len(row)} cell(s) where the header has {len(header)}: {str(row[0])[:40]!r}. "
-                    "Remove what is not data, and quote any cell that holds the delimiter."
-                )
-            lines.append(line)
-            body.append([row[index] for index in kept])
-    return pd.DataFrame(body, pd.Index(lines, name="line"), [header[index] for index in kept], dtype=object)
+def _swallows_rows(row: list[str], delimiter: str) -> bool:
+    """Whether a cell of several lines holds as many delimiters as a row does, and numbers between them."""
+    number = rf"(?:^|{re.escape(delimiter)}) *[-+]?[\d.,]*\d *(?:$|{re.escape(delimiter)})"
+    return any(
+        "\n" in cell and cell.count(delimiter) >= max(len(row) - 1, 1) and re.search(number, cell, re.MULTILINE)
+        for cell in row
+    )
 
 
 def _excel(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
     with pd.ExcelFile(path) as book:
 
         def cells(sheet: Any, count: int) -> list[list[Any]]:
-            return (
-                pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=count).to_numpy().tolist()
-            )
+            grid = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=count)
+            if book.engine == "openpyxl" and grid.isna().any(axis=None):  # pandas makes NaN of an error's name
+                rows = book.book[sheet].iter_rows(max_row=len(grid), max_col=grid.shape[1], values_only=True)
+                grid = grid.where(grid.notna(), pd.DataFrame(rows, dtype=object))
+            return grid.where(grid.notna(), "#VALUE!").to_numpy().tolist()
 
         sheets = [find(reading.sheet, book.sheet_names, "sheet")] if reading.sheet else book.sheet_names
-        scores = {sheet: _header(cells(sheet, TITLE_ROWS), columns)[0] for sheet in sheets}
+        scores = {sheet: find_header(cells(sheet, TITLE_ROWS), columns)[0] for sheet in sheets}
         best = [sheet for sheet, (found, _, width) in scores.items() if width and found == max(scores.values())[0]]
         if len(best) > 1 and max(scores.values())[0] == len(set(map(fold, columns))):
             raise InputError(
                 f"the sheets {listed(map(repr, best))} could each be the data. Name the `sheet` (--sheet)."
             )
-        frame = _frame(enumerate(cells((best or sheets)[0], MAX_ROWS), 1), columns, only)
+        frame = as_frame(enumerate(cells((best or sheets)[0], MAX_ROWS), 1), columns, only)
     return with_plain_numbers(frame, reading.decimal, point_is_usual=True)
 
 
@@ -180,22 +148,36 @@ def _parquet(path: Path, columns: Sequence[str], only: bool, reading: Reading) -
     from pyarrow import parquet
 
     metadata = parquet.read_metadata(path)
-    _check_size(metadata.num_rows, metadata.num_columns)
-    names = metadata.schema.to_arrow_schema().names
-    kept = (
-        [find(name, names, "column") for name in columns]
-        if only
-        else [name for name in names if not name.startswith("__index_level_")]
-    )
-    return _numbered(parquet.read_table(path, columns=list(dict.fromkeys(kept))).to_pandas(ignore_metadata=True))
+    check_size(metadata.num_rows, metadata.num_columns)
+    schema = metadata.schema.to_arrow_schema()
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    kept = [names[at] for at in needed(names, columns, only)]
+    frame = parquet.read_table(path, columns=kept).to_pandas(ignore_metadata=True)
+    for column in (schema.pandas_metadata or {}).get("columns", ()):  # Parquet stores a category of numbers plainly
+        if column["pandas_type"] == "categorical" and column["field_name"] in frame:
+            frame[column["field_name"]] = frame[column["field_name"]].astype("category")
+    return _numbered(frame)
 
 
-def _sas(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
-    frame = pd.read_sas(
-        path, format="xport" if path.suffix.lower() == ".xpt" else "sas7bdat", encoding=reading.encoding
-    )
-    _check_size(*frame.shape)
-    return _numbered(frame.replace(SAS_ZERO, 0.0))
+def _statistical(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
+    """SAS, Stata and SPSS, in the encoding that the file records."""
+    import pyreadstat
+
+    kind = STATISTICAL[path.suffix.lower()]
+    if kind == "xport":  # it does not record its number of rows
+        data = path.read_bytes()
+        if len(data) % SAS_RECORD:
+            raise InputError("it is not a whole SAS transport file: it ends within a record.")
+        if data.count(SAS_MEMBER) > 1:
+            raise InputError(f"it holds {data.count(SAS_MEMBER)} data sets. Export the one to analyse on its own.")
+    read = getattr(pyreadstat, f"read_{kind}")
+    # Analysis files of 0.1.0 name this encoding whatever the format.
+    encoding = None if reading.encoding == "utf-8-sig" else reading.encoding
+    frame, metadata = read(str(path), encoding=encoding, row_limit=MAX_ROWS + TITLE_ROWS + 1)
+    check_size(*frame.shape)
+    frame = _numbered(frame)
+    frame.attrs[LABELS] = metadata.variable_value_labels
+    return frame
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:

@@ -17,17 +17,19 @@ import pandas as pd
 from ppl_models.backends.pymc_inputs import Inputs
 from ppl_models.core.blocks import Block
 from ppl_models.core.columns import Columns, find, fold
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import Latent, Prior, Range
+from ppl_models.core.errors import InputError, listed
+from ppl_models.core.priors import Latent, LogNormal, Prior, Range
 from ppl_models.core.problem import Note, Problem, Scale
 from ppl_models.core.terms import Predictor, terms_of
-from ppl_models.models.arrays import Arrays, moments
+from ppl_models.models.arrays import Arrays, spread
 from ppl_models.models.settings import parse_priors
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from ppl_models.backends.torch_priors import Blocks, TorchPriors
+
+EACH_ROW = "the rows"  # the grouping in which each row is a bin
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Regression(Problem):
     outcome: str  # the column that `rows["outcome"]` came from
     discrete: bool
     per_row: ClassVar[tuple[str, ...]]  # the arrays in `data` whose length follows the data's
-    positive: ClassVar[tuple[str, ...]] = ()
+    positive: Sequence[str] = ()
+    population: Arrays | None = None  # the rows from which a new design samples
     frozen_priors: dict[str, Prior | float] | None = None
 
     # What a model defines
@@ -107,9 +110,22 @@ class Regression(Problem):
     def charts(self, values: Tensor) -> list[Callable[[Any], str]]:
         """Figures of the findings."""
 
+    def replicates(self) -> np.ndarray:
+        """A code for each row, which those share that differ only in their outcome."""
+        known = [self.rows[name][0] for name in ("x", "arm") if name in self.rows]
+        return np.unique(np.column_stack([np.zeros(len(known[0])), *known]), axis=0, return_inverse=True)[1].ravel()
+
+    @property
+    def sigma_is_free(self) -> bool:
+        return "sigma" in self.layout() and isinstance(self.priors["sigma"], Prior)
+
     def check_charts(self, values: Tensor) -> list[Callable[[Any], str]]:
         """Figures that only check the fit."""
         return []
+
+    def suited_to_data(self) -> Self:
+        """With the coordinates that an analysis of these rows would choose."""
+        return self
 
     def plot_prior(self, figure: Any) -> str:
         import torch
@@ -165,8 +181,10 @@ class Regression(Problem):
         return self
 
     def spread_of_terms(self, matrix: np.ndarray) -> np.ndarray:
-        """The sd of each term in each data set. A constant term must have its prior stated."""
-        sd = moments(matrix, self.rows["subjects"][..., None])[1]
+        """Of each term in each data set. A constant term must have its prior stated."""
+        sd = spread(matrix, (self.rows["subjects"] * self.rows.get("informative", True))[..., None])
+        if self.population:  # a simulated trial may happen to miss a rare level
+            sd = np.where(sd > 0, sd, spread(self.population["x"], self.population["subjects"][..., None]))
         for term, constant in zip(self.terms, (sd == 0).any(0), strict=True):
             if constant and term not in self.stated:
                 raise InputError(f"Column {term!r} is constant. Leave it out, or state its prior.")
@@ -180,7 +198,10 @@ class Regression(Problem):
     @cached_property
     def blocks(self) -> dict[str, Block]:
         layout = self.layout().items()
-        return {block: Block(block, {name: self.priors[name] for name in names}) for block, names in layout}
+        return {
+            block: Block(block, {name: self.priors[name] for name in names}, vector=names == self.terms)
+            for block, names in layout
+        }
 
     @cached_property
     def sites(self) -> dict[str, list[str]]:
@@ -209,9 +230,23 @@ class Regression(Problem):
 
     def with_default_priors(self) -> Self:
         """The same problem without the user's priors. Fixed values are structure, and stay."""
+        return self.changed(model=self.model.replace(priors=self._structural()))
+
+    def _structural(self) -> dict[str, Prior | float]:
+        """The stated priors that have no default to stand in for them."""
         constant = [term for term, x in zip(self.terms, self.rows["x"][0].T, strict=True) if not np.ptp(x)]
-        kept = {name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant}
-        return self.changed(model=self.model.replace(priors=kept))
+        return {name: prior for name, prior in self.stated.items() if isinstance(prior, float) or name in constant}
+
+    def with_rescaled_defaults(self, factor: float) -> Self:
+        """The same problem with each default prior this many times as wide, whether it was left out or written out.
+
+        A lognormal's log sd grows by the square root, since its range grows exponentially with that.
+        """
+        defaults, rescaled = self.with_default_priors().priors, self.explicit_priors()
+        for name, prior in rescaled.items():
+            if isinstance(prior, Prior) and prior == defaults.get(name) and name not in self._structural():
+                rescaled[name] = prior.rescaled(factor**0.5 if isinstance(prior, LogNormal) else factor)
+        return self.changed(model=self.model.replace(priors=rescaled))
 
     def sample_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Draws of shape (parameter, draw) from the prior of a single data set."""
@@ -282,11 +317,21 @@ class Regression(Problem):
 
     @abstractmethod
     def redesigned(self, n: int | None, doses: Sequence[float] | None) -> Self:
-        """The design with another sample size or other doses, and the same priors."""
+        """The design with another sample size or other doses."""
 
     def with_truth(self, truth: Mapping[str, Any]) -> Self:
-        """The problem whose priors are these true values and, for the rest, this one's priors."""
-        return self.changed(frozen_priors=self.priors | self.read_priors(truth))
+        """The problem whose priors are these true values and, for the rest, the priors that the user stated."""
+        given = self.stated | self.read_priors(truth)
+        if missing := [name for name in self.explicit_priors() if name not in given]:
+            raise InputError(
+                f"The truth leaves out {listed(missing, 20)}. A default prior is too vague to stand for the truth, so "
+                "give each a value or a prior, in `truth` ([design.truth]) or among the model's `priors`."
+            )
+        return self.changed(frozen_priors=self.priors | given)
+
+    @abstractmethod
+    def true_means(self, values: Tensor) -> dict[str, float]:
+        """What these parameters mean on the outcome's own scale, averaged over their draws."""
 
     def stack(self, problems: Sequence[Regression]) -> Self:
         """One batch of problems that have this one's `batch_key`."""

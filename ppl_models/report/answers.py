@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_models.core.errors import listed
 from ppl_models.core.text import in_words, number
-from ppl_models.decision import Call
+from ppl_models.decision import Call, Decision
 from ppl_models.engines import YARDSTICKS, yardsticks_for
 from ppl_models.report.page import TONES, Answer, Answers, Block, Table, Tone
 from ppl_models.report.words import describe_difference
@@ -28,11 +28,15 @@ SHORT: dict[str, tuple[str, Tone]] = {
 }
 
 
+def rule_in_words(rule: Decision) -> str:
+    return f"The rule is go if {rule.go}" + (f", and stop if {rule.stop}." if rule.stop else ".")
+
+
 def decisions(fit: Fit, calls: Mapping[str, Call]) -> Block | None:
     if not (calls and fit.origin and fit.origin.rule):
         return None
     rule = fit.origin.rule
-    rules = f"The rule is go if {rule.go}" + (f", and stop if {rule.stop}." if rule.stop else ".")
+    rules = rule_in_words(rule)
     threshold = rule.conditions()[0].test.bound
 
     def value(call: Call) -> str:
@@ -129,29 +133,27 @@ def support(fit: Fit, trusted: bool) -> Answer:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
     if limits := sorted(kinds - {"prior-sensitive", "rows-dropped", "not-checked"}):
         return Answer(question, "In part", "doubt", f"No predictive check fails, but see the note: {in_words(limits)}.")
-    return Answer(question, "Yes", "good", "Data simulated from the fit look like the real data.")
+    return Answer(question, "Yes", "good", "No check of the mean, of the scatter or of single rows fails.")
 
 
 def prior(fit: Fit, trusted: bool) -> Answer:
     question, review = f"Does the {'decision' if fit.calls else 'answer'} rest on the prior?", fit.review
-    if trusted and not review.with_default_priors:
-        if weak := sorted({note.kind for note in fit.notes} & {"separation", "unidentified", "collinear"}):
-            return Answer(
-                question,
-                "It may",
-                "doubt",
-                f"The priors are the defaults, and the data leave them room: {in_words(weak)}.",
-            )
-        return Answer(question, "Default priors", "plain", "You stated none, so there is no other set to try.")
-    if not (trusted and review.sensitivity):
+    found = [each for each in review.sensitivities.values() if each] if trusted else []
+    if any(each.changed for each in found) or (not fit.calls and any(each.moved for each in found)):
+        return Answer(question, "Yes", "bad", "It changes with other priors. See the note below.")
+    if not trusted or len(found) < len(review.sensitivities):
         return Answer(question, "Not checked", "plain", "The check needs a trusted fit with each set of priors.")
-    if review.sensitivity.changed or (review.sensitivity.notes() and not fit.calls):
-        return Answer(question, "Yes", "bad", "It changes in a refit with the default priors. See the note below.")
-    if review.sensitivity.notes():
-        return Answer(
-            question, "The estimates do", "doubt", "With the default priors the decision holds, but a parameter moves."
-        )
-    return Answer(question, "No", "good", "A refit with the default priors says much the same.")
+    if not found:
+        return Answer(question, "Cannot tell", "doubt", "No parameter has a default prior to try instead.")
+    tried, holds = f"With {in_words(review.sensitivities)}", "the decision holds"
+    if any(each.moved for each in found):
+        return Answer(question, "The estimates do", "doubt", f"{tried} {holds}, but a parameter moves.")
+    if loose := review.following_priors:
+        follow = f"the data leave {listed(loose, 5)} to follow the width of the prior"
+        if fit.calls:
+            return Answer(question, "No", "good", f"{tried} {holds}, although {follow}.")
+        return Answer(question, "In part", "doubt", f"{tried} no estimate moves far, but {follow}.")
+    return Answer(question, "No", "good", f"{tried} {holds if fit.calls else 'the estimates are much the same'}.")
 
 
 def honesty(comparison: Comparison) -> Answers:

@@ -113,7 +113,6 @@ def _support(fit: Fit) -> list[Block | None]:
         return []
     rows = [[check.what, "failed" if check.failed else "passed", number(check.p_value, digits=2)] for check in checks]
     caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
-    sample = f", estimated from {loo.rows_used:,} of the {loo.rows:,} rows" if loo.rows_used < loo.rows else ""
     shaky = (
         f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
         if loo.unreliable_rows
@@ -123,20 +122,21 @@ def _support(fit: Fit) -> list[Block | None]:
         *map(Chart, fit.review.problem.check_charts(fit.values)),
         Table(["predictive check", "result", "p-value"], rows, caption, words=2, badge=1),
         f"Leave-one-out cross-validation (PSIS-LOO) gives an expected log predictive density of {loo.elpd:,.1f} ± "
-        f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters{sample}.{shaky}",
+        f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters.{shaky}",
     ]
 
 
 def _priors(fit: Fit) -> list[Block | None]:
-    problem, sensitivity, scaling = fit.review.problem, fit.review.sensitivity, fit.review.power_scaling
+    problem, scaling = fit.review.problem, fit.review.power_scaling
     if not problem:
         return []
     blocks: list[Block | None] = [tables.priors(problem), Chart(problem.plot_prior)]
-    if sensitivity:
-        moves = sensitivity.moves.set_axis(["median, your priors", "median, default priors", "move, in sds"], axis=1)
-        blocks.append(
-            tables.of_frame(moves.reset_index(), "A refit with the default priors. A move above 1.5 raises a note.")
-        )
+    if found := {words: each for words, each in fit.review.sensitivities.items() if each}:
+        medians = {"as analysed": next(iter(found.values())).moves["stated"]}
+        medians |= {words: each.moves["default"] for words, each in found.items()}
+        moves = {"largest move, in sds": pd.DataFrame([each.moves["move"] for each in found.values()]).max()}
+        caption = "Each parameter's median with other priors. A move above 1.5 raises a note."
+        blocks.append(tables.of_frame(pd.DataFrame(medians | moves).rename_axis("parameter").reset_index(), caption))
     if scaling is not None:
         caption = (
             "Power-scaling sensitivity to the prior and to the likelihood. Any informative prior scores above the "

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ppl_models.core.charts import panels, short
+from ppl_models.core.errors import listed
 from ppl_models.core.priors import Z95
 from ppl_models.core.text import in_words, number, percent
-from ppl_models.report import tables
+from ppl_models.report import answers
 from ppl_models.report.figures import COLOURS, legend
 from ppl_models.report.page import Answer, Block, Chart, Page, Section, Table
 
 if TYPE_CHECKING:
+    from ppl_models.models.regression import Regression
     from ppl_models.studies.operating import DesignStudy
 
 MOST_SCENARIOS, MOST_CHARTED = 40, 4
@@ -50,16 +52,51 @@ def page(study: DesignStudy) -> Page:
         )
     )
     sections = [
-        Section("", [*(_headline(study, engine) for engine in study.plan.engines), drawn]),
+        Section("", [_headline(study, engine) for engine in study.plan.engines]),
+        Section("What was simulated", [_rule(study), _simulated(study), drawn]),
         Section("Decisions", decisions),
         Section("Estimates", estimates),
-        Section("Priors of the analysis", [tables.priors(problem)]),
+        Section("Priors of the analysis", [_priors(study)]),
     ]
     subtitle = (
         f"{problem.model.formula}; {study.settings.trials:,} trials in each of {len(study.scenarios)} "
         f"scenario(s); seed {study.seed}"
     )
     return Page(f"Design: {problem.title}", subtitle, sections)
+
+
+def _rule(study: DesignStudy) -> str | None:
+    return answers.rule_in_words(study.plan.rule) if study.plan.rule else None
+
+
+def _simulated(study: DesignStudy) -> Table:
+    """A truth is easily given on the wrong scale, so it is shown on the outcome's too."""
+    problem, rows = study.plan.problem, []
+    for at, scenario in enumerate(study.scenarios[:MOST_SCENARIOS], 1):
+        truths = [
+            f"{name} {'=' if isinstance(each, float) else '~'} {each:.4g}"
+            for name, each in scenario.world.explicit_priors().items()
+        ]
+        means = [
+            f"{name}: {percent(mean) if problem.discrete else number(mean)}" for name, mean in scenario.means.items()
+        ]
+        rows.append([_label(study, at), _size(scenario.analysis), listed(truths, 12), "; ".join(means[:12])])
+    meaning = "true probability" if problem.discrete else "true mean"
+    caption = f"The {meaning} of {problem.outcome} is averaged over the subjects, and over any truth that is drawn."
+    caption += " The parameters are on the logit scale." if problem.discrete else ""
+    return Table(["scenario", "size", "truth", meaning], rows, caption, words=4)
+
+
+def _size(problem: Regression) -> str:
+    return f"{problem.rows['subjects'].sum():,.0f} {'arms' if getattr(problem.model, 'se', None) else 'subjects'}"
+
+
+def _priors(study: DesignStudy) -> Table:
+    problem, defaults = study.plan.problem, study.model.default_descriptions()
+    rows = [[name, "stated", f"{prior:.6g}"] for name, prior in problem.stated.items()]
+    rows += [[name, "default", words] for name, words in defaults.items() if name not in problem.stated]
+    caption = "Each simulated trial gets its own default priors, as its real analysis would."
+    return Table(["parameter", "source", "prior"], rows, caption, words=3)
 
 
 def _label(study: DesignStudy, scenario: int) -> str:

@@ -38,6 +38,7 @@ class Comparison:
     quantities: list[str] | None = None  # those that the user chose to compare
     handed_in: bool = False  # whether the user chose the yardstick
     stand_in: str | None = None  # the fit that is shown for want of a yardstick
+    sources: list[Path] = field(default_factory=list)  # the files that were read, which saving must spare
     judged: dict[tuple[Fit, Fit], Agreement] = field(default_factory=dict)
 
     @classmethod

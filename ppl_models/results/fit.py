@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from torch import Tensor
-    from xarray import DataTree
 
     from ppl_models.results.review import Review
 
@@ -269,11 +268,11 @@ class Fit:
         """Reasons to doubt the conclusion, however well it was computed."""
         return self.review.notes
 
-    def to_arviz(self, log_likelihood: bool = True) -> DataTree:
-        """The draws and the observed data. A very large log likelihood thins the draws evenly."""
-        from ppl_models.files.netcdf import to_tree
+    def to_arviz(self, log_likelihood: bool = True) -> Any:
+        """The draws and the observed data, as the installed ArviZ takes them. A huge log likelihood thins the draws."""
+        from ppl_models.files.netcdf import for_arviz, to_tree
 
-        return to_tree(self, log_likelihood)
+        return for_arviz(to_tree(self, log_likelihood))
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the report, the results, the draws and the analysis file. Returns the report's path."""

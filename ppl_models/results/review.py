@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ppl_models.checks.predictive import Loo, PredictiveCheck, loo, predictive_checks
-from ppl_models.checks.sensitivity import Sensitivity, power_scaling, sensitivity
+from ppl_models.checks.loo import Loo, loo
+from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
+from ppl_models.checks.sensitivity import Sensitivity, power_scaling, resampled, sensitivity
+from ppl_models.core.draws import Draws
 from ppl_models.core.problem import Note
 from ppl_models.core.text import in_words
 from ppl_models.models.regression import Baseline, Regression
 
 if TYPE_CHECKING:
     from ppl_models.results.fit import Fit
+
+DEFAULTS = "the default priors"
+RESCALED = {"narrower defaults": 0.5, "wider defaults": 2.0}
+FOLLOWS = 1.6  # the growth of an sd between those two, of the 4 by which the prior's grows
 
 
 class Review:
@@ -42,34 +49,53 @@ class Review:
         return power_scaling(self.checkable, self.fit.values) if self.checkable else None
 
     @cached_property
-    def with_default_priors(self) -> Regression | None:
-        """None if the priors are the defaults already."""
-        if not self.problem:
-            return None
-        default = self.problem.with_default_priors()
-        return None if default.explicit_priors() == self.problem.explicit_priors() else default
+    def other_priors(self) -> dict[str, Regression]:
+        """The problem with each other set of priors that is worth a try, by its description."""
+        if not (problem := self.problem):
+            return {}
+        others = {DEFAULTS: problem.with_default_priors()}
+        others |= {words: problem.with_rescaled_defaults(factor) for words, factor in RESCALED.items()}
+        return {words: each for words, each in others.items() if each.explicit_priors() != problem.explicit_priors()}
 
     @cached_property
+    def sensitivities(self) -> dict[str, Sensitivity | None]:
+        """None where a fit cannot be trusted."""
+        fits = {words: self._fit_with(each) if self.checkable else None for words, each in self.other_priors.items()}
+        return {words: sensitivity(self.fit, fit) if fit else None for words, fit in fits.items()}
+
+    def _fit_with(self, other: Regression) -> Fit | None:
+        fit, origin = self.fit, self.fit.origin
+        assert origin and self.problem
+        if fit.sampler and (values := resampled(self.problem, other, origin.raw.values.cpu())) is not None:
+            return type(fit).of(fit.engine, replace(origin, problem=other, raw=Draws(values)), None)
+        refit = origin.refit(other)
+        return refit if refit.trusted else None
+
+    @property
     def sensitivity(self) -> Sensitivity | None:
-        """None if there is nothing to refit, or if either fit cannot be trusted."""
-        if not (self.checkable and self.with_default_priors and self.fit.origin):
-            return None
-        refit = self.fit.origin.refit(self.with_default_priors)
-        return sensitivity(self.fit, refit) if refit.trusted else None
+        """To the default priors, in place of the stated ones."""
+        return self.sensitivities.get(DEFAULTS)
+
+    @property
+    def following_priors(self) -> list[str]:
+        """The parameters whose posteriors widen much as their default priors do."""
+        narrow, wide = (self.sensitivities.get(words) for words in RESCALED)
+        return (
+            [name for name, sd in wide.widths.items() if sd > FOLLOWS * narrow.widths[name]] if narrow and wide else []
+        )
 
     @cached_property
     def notes(self) -> list[Note]:
         if not self.problem:
             return list(self.fit.problem.cautions) if self.fit.problem else []
         notes = self.problem.notes(self.fit.draws)
-        if failed := [check.what for check in self.predictive if check.failed]:
-            message = (
-                f"The model does not describe these data: it misses {in_words(failed)} by more than chance "
-                "explains. Its estimates and intervals may mislead; look at the fit before using them."
-            )
-            notes.append(Note("misfit", message))
-        notes += self.sensitivity.notes() if self.sensitivity else []
-        if not self.checkable or (self.with_default_priors and not self.sensitivity):
+        if causes := [check.cause for check in self.predictive if check.cause]:
+            advice = "The estimates and their intervals may mislead; look at the fit before using them."
+            notes.append(Note("misfit", " ".join(["The model does not describe these data.", *causes[:3], advice])))
+        findings = {words: each.findings() for words, each in self.sensitivities.items() if each}
+        if sentences := [f"With {words}, {in_words(found)}." for words, found in findings.items() if found]:
+            notes.append(Note("prior-sensitive", " ".join(["The answer rests on the priors.", *sentences])))
+        if not self.checkable or len(findings) < len(self.sensitivities):
             skipped = (
                 "The model's fit and the priors' influence were" if not self.checkable else "The priors' influence was"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any
@@ -18,6 +18,7 @@ from ppl_models.checks import screen, uniformity
 from ppl_models.engines import ENGINES
 from ppl_models.models.arrays import Arrays
 from ppl_models.models.observations import simulate_trials
+from ppl_models.models.settings import RegressionModel
 from ppl_models.report import calibration_page
 from ppl_models.report.page import Page
 from ppl_models.studies import chunks
@@ -51,7 +52,9 @@ def calibrate(
     """
     settings = Calibration(trials=trials, ess=ess)
     plan = Plan.of(model, data, candidates, decision, engines, settings.ess)
-    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings()}, seed)
+    # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from the data given.
+    plan = replace(plan, problem=plan.problem.changed(frozen_priors=plan.problem.priors))
+    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings(plan.problem.resolved_model())}, seed)
     work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)
     return CalibrationStudy(
         plan, settings, store.seed, *chunks.run(work, [size], settings.trials, store, client, progress)
@@ -98,6 +101,10 @@ class CalibrationStudy(Study):
     @property
     def quantities(self) -> list[str]:
         return [*self.plan.quantities(self.plan.problem), LIKELIHOOD]
+
+    @property
+    def model(self) -> RegressionModel:
+        return self.plan.problem.resolved_model()
 
     @property
     def level(self) -> float:

@@ -1,12 +1,13 @@
 """Long runs in chunks that have seeds of their own, so that any order, machine or restart gives the same sums."""
 
 import hashlib
+import io
 import json
 import tempfile
 import zipfile
 from collections.abc import Callable, Generator
 from concurrent.futures import as_completed
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,9 +21,9 @@ from ppl_models.backends.threads import own_threads
 from ppl_models.core.errors import InputError
 from ppl_models.fitting import choose_seed
 from ppl_models.models.arrays import Arrays
+from ppl_models.studies.cluster import RESUME, on_dask
 
 FORMAT = 1
-CONNECT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,7 @@ class Store:
         self.seed = choose_seed(seed)
         if out is not None:
             self.folder = Path(out) / "chunks" / f"{key}-seed-{self.seed}"
-            self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / "settings.json").write_text(text + "\n", encoding="utf-8")
+            self._put("settings.json", f"{text}\n".encode())
 
     def read(self, chunk: Chunk) -> Arrays | None:
         """None if it is missing or damaged, and so must be run."""
@@ -65,9 +65,19 @@ class Store:
 
     def write(self, chunk: Chunk, sums: Any) -> None:
         if self.folder:
-            with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".part", delete=False) as file:
-                np.savez_compressed(file, **sums)
-            Path(file.name).replace(self.folder / chunk.file)
+            np.savez_compressed(content := io.BytesIO(), **sums)
+            self._put(chunk.file, content.getvalue())
+
+    def _put(self, name: str, content: bytes) -> None:
+        """Whole or not at all."""
+        assert self.folder
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.folder) as draft:
+                Path(draft, name).write_bytes(content)
+                Path(draft, name).replace(self.folder / name)
+        except OSError as error:
+            raise InputError(f"Cannot write to the folder {self.folder}: {error.strerror}. {RESUME}") from None
 
 
 def run(
@@ -81,7 +91,7 @@ def run(
     ]
     done = {chunk: sums for chunk in chunks if (sums := store.read(chunk))}
     missing, console = [chunk for chunk in chunks if chunk not in done], Console(stderr=True)
-    results = _on_threads(work, missing) if client is None else _on_dask(work, missing, client)
+    results = _on_threads(work, missing) if client is None else on_dask(work, missing, client, console.print)
     with (
         Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not progress) as bar,
         closing(results),
@@ -104,28 +114,3 @@ def _on_threads(work: Callable[[Chunk], Arrays], chunks: list[Chunk]) -> Generat
         futures = {pool.submit(work, chunk): chunk for chunk in chunks}
         for future in as_completed(futures):
             yield futures[future], future.result()
-
-
-def _on_dask(
-    work: Callable[[Chunk], Arrays], chunks: list[Chunk], client: Any
-) -> Generator[tuple[Chunk, Arrays], None, None]:
-    """Dask reruns the chunks of a worker that dies."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("A scheduler needs Dask. Install ppl-models with its `cluster` extra.") from None
-    try:
-        connection = (
-            distributed.Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
-            if isinstance(client, str)
-            else nullcontext(client)
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
-    with connection as connected:
-        futures = dict(zip(connected.map(work, chunks, pure=False), chunks, strict=True))
-        try:
-            for future in distributed.as_completed(futures, loop=connected.loop):
-                yield futures[future], future.result()
-        finally:
-            connected.cancel(list(futures))

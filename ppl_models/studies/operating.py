@@ -16,18 +16,21 @@ import torch
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.batches import Batch, fit_batch
+from ppl_models.core.columns import as_frame
 from ppl_models.core.errors import InputError
 from ppl_models.core.priors import parse_prior
 from ppl_models.decision import CASES
 from ppl_models.engines import ENGINES, YARDSTICKS
 from ppl_models.models.arrays import Arrays
+from ppl_models.models.emax.spec import Emax
 from ppl_models.models.observations import simulate_trials
 from ppl_models.models.regression import Regression
+from ppl_models.models.settings import RegressionModel
 from ppl_models.report import design_page
 from ppl_models.report.page import Page
 from ppl_models.studies import chunks
 from ppl_models.studies.settings import Design, as_list
-from ppl_models.studies.study import Plan, Study
+from ppl_models.studies.study import Plan, Study, built_in
 
 MAX_SCENARIOS = 1_000
 DECISIONS = ("go", "consider", "no-go", "undecided")
@@ -46,11 +49,12 @@ class Scenario:
     world: Regression
     analysis: Regression
     quantities: list[str]  # those whose true value is known
+    means: dict[str, float]  # the truth on the outcome's own scale
 
 
 def design(
     model: Any,
-    data: Any,
+    data: Any = None,
     *,
     truth: Mapping[str, Any] | None = None,
     n: int | Sequence[int] = (),
@@ -67,20 +71,34 @@ def design(
 ) -> DesignStudy:
     """Simulate `trials` trials for every combination of true parameters, sample size and set of doses.
 
-    A truth is a number, a prior or a list of them. One that is a prior, or is left out and so drawn from the
-    model's prior, makes P(go) an assurance. `out` and `client` are as for `calibrate`.
+    `data` need no outcomes, and with `doses` and `n` an Emax model needs no data. A truth is a number, a prior or
+    a list of them; one that is left out follows the prior that the model states. A prior makes P(go) an assurance.
+    Each trial gets its own default priors. `out` and `client` are as for `calibrate`.
     """
     truths = {name: [_stated(each) for each in as_list(values)] for name, values in dict(truth or {}).items()}
     settings = Design(trials=trials, ess=ess, truth=truths, n=as_list(n), doses=as_list(doses))
-    plan = Plan.of(model, data, candidates, decision, engines, settings.ess)
+    frame = built_in(model).with_placeholders(_bare_design(model, settings) if data is None else as_frame(data))
+    plan = Plan.of(model, frame, candidates, decision, engines, settings.ess)
     reference = next((name for name in YARDSTICKS if name in plan.engines), YARDSTICKS[0])
     plan = replace(plan, engines=list(dict.fromkeys([reference, *plan.engines])))
     scenarios = _scenarios(plan, settings)
-    grid = {"grid": [list(scenario.labels.items()) for scenario in scenarios]}
-    store = chunks.Store(out, {"study": DesignStudy.kind, **plan.settings(), **grid}, seed)
+    grid = {"grid": [list(scenario.labels.items()) for scenario in scenarios], "default priors": "each trial's own"}
+    store = chunks.Store(out, {"study": DesignStudy.kind, **plan.settings(model), **grid}, seed)
     sizes = [plan.trials_per_chunk(scenario.analysis) for scenario in scenarios]
     sums = chunks.run(partial(_run_chunk, plan, scenarios, store.seed), sizes, settings.trials, store, client, progress)
-    return DesignStudy(plan, settings, store.seed, scenarios, sums)
+    return DesignStudy(plan, settings, store.seed, scenarios, sums, data is not None)
+
+
+def _bare_design(model: Any, settings: Design) -> pd.DataFrame:
+    """Every dose that any scenario has."""
+    if not isinstance(model, Emax) or model.se or model.covariates or model.group or model.where:
+        raise InputError(
+            "This design needs a table, for its predictors, groups or standard errors. It needs no outcome."
+        )
+    if not (settings.doses and settings.n):
+        raise InputError("A design needs a table of doses, or else both `doses` and `n`.")
+    doses, size = sorted({dose for each in settings.doses for dose in each}), model.n or model.trials or model.weights
+    return pd.DataFrame({model.dose: doses} | ({size: 2} if size else {}))
 
 
 def _stated(given: Any) -> float | str:
@@ -96,15 +114,20 @@ def _scenarios(plan: Plan, settings: Design) -> list[Scenario]:
     for n, doses, *values in itertools.product(*axes):
         truth = dict(zip(settings.truth, values, strict=True))
         analysis = plan.problem.redesigned(n, doses) if n or doses else plan.problem
-        world = analysis.with_truth(truth)
+        if plan.rule:
+            plan.rule.quantities(analysis)
+        world, random = analysis.with_truth(truth), np.random.default_rng(0)
+        draws = int(np.clip(2**22 // world.rows["weight"].size, 1, 1_000)) if world.parameters else 1
+        parameters = torch.as_tensor(world.sample_prior(draws, random))[None]
+        typical = simulate_trials(world, parameters[..., :1], random)
+        analysis = analysis.changed(rows=typical.rows).suited_to_data()
         labels = {"n": n, "doses": doses and " ".join(f"{dose:g}" for dose in doses)}
         labels = {key: value for key, value in labels.items() if value} | {
             f"true {name}": value for name, value in truth.items()
         }
         known = {*world.scales, *world.explicit_priors()}
-        scenarios.append(
-            Scenario(labels, n, world, analysis, [name for name in plan.quantities(analysis) if name in known])
-        )
+        quantities = [name for name in plan.quantities(analysis) if name in known]
+        scenarios.append(Scenario(labels, n, world, analysis, quantities, world.true_means(parameters)))
     return scenarios
 
 
@@ -155,6 +178,15 @@ class DesignStudy(Study):
     kind = "design"
     scenarios: list[Scenario]
     sums: list[Arrays]
+    has_table: bool
+
+    @property
+    def model(self) -> RegressionModel:
+        """Its default priors are not written out, since each trial has its own."""
+        return self.plan.problem.resolved_model().replace(priors=self.plan.problem.model.priors)
+
+    def data(self) -> pd.DataFrame | None:
+        return self.plan.problem.table.as_given().drop(columns=self.model.outcome_columns) if self.has_table else None
 
     @property
     def reference(self) -> str:
@@ -212,4 +244,10 @@ class DesignStudy(Study):
             name: {"results": rows.drop(columns="engine").to_dict("records")}
             for name, rows in self.table.groupby("engine", sort=False)
         }
-        return {"reference": self.reference, "drawn_from_prior": self.assurance, "engines": engines}
+        scenarios = [each.labels | {"true_means": each.means} for each in self.scenarios]
+        return {
+            "scenarios": scenarios,
+            "reference": self.reference,
+            "drawn_from_prior": self.assurance,
+            "engines": engines,
+        }

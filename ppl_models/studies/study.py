@@ -16,8 +16,8 @@ from ppl_models.core.errors import InputError
 from ppl_models.decision import Decision
 from ppl_models.engines import ENGINES, engines_named
 from ppl_models.files.analysis import Analysis
-from ppl_models.files.folder import Folder
-from ppl_models.files.results import REPORT, RESULTS, write_json
+from ppl_models.files.folder import RESULTS, Folder
+from ppl_models.files.results import REPORT, write_json
 from ppl_models.fitting import prepare
 from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
@@ -28,9 +28,15 @@ from ppl_models.studies.settings import DEFAULT_ENGINES, Calibration
 MOST_TRIALS_PER_CHUNK, SLOW_TRIALS_PER_CHUNK = 250, 10
 
 
+def built_in(model: Any) -> RegressionModel:
+    if not isinstance(model, RegressionModel):
+        raise InputError("A study simulates data, so it needs a Logistic or an Emax model.")
+    return model
+
+
 @dataclass(frozen=True)
 class Plan:
-    """A problem whose default priors were fixed once, from the data given."""
+    """What is fitted in every trial."""
 
     problem: Regression
     rule: Decision | None
@@ -39,12 +45,10 @@ class Plan:
 
     @classmethod
     def of(cls, model: Any, data: Any, candidates: Any, decision: Any, engines: Sequence[str] | None, ess: int) -> Plan:
-        if not isinstance(model, RegressionModel):
-            raise InputError("A study simulates data, so it needs a Logistic or an Emax model.")
         names = engines_named(DEFAULT_ENGINES if engines is None else engines)
-        problem, rule = prepare(model, data, candidates, decision)
+        problem, rule = prepare(built_in(model), data, candidates, decision)
         assert isinstance(problem, Regression)
-        return cls(problem.changed(frozen_priors=problem.priors), rule, names, ess)
+        return cls(problem, rule, names, ess)
 
     def quantities(self, problem: Regression) -> list[str]:
         """The parameters and what the decision reads."""
@@ -56,11 +60,12 @@ class Plan:
         most = SLOW_TRIALS_PER_CHUNK if slow else MOST_TRIALS_PER_CHUNK
         return min(most, chunk_size(problem, self.ess, len(self.quantities(problem))))
 
-    def settings(self) -> dict[str, Any]:
-        """All that the trials depend on."""
-        return {
+    def settings(self, model: RegressionModel) -> dict[str, Any]:
+        """All that the trials depend on. What changes nothing is left out, so that earlier chunks still serve."""
+        averaged = {"effects": "averaged over subjects"} if getattr(self.problem, "subjects", None) else {}
+        return averaged | {
             "data": self.problem.data_hash(),
-            "model": self.problem.resolved_model().model_dump(),
+            "model": model.model_dump(exclude={"where"} if model.weights else {"where", "weights"}),
             "candidates": list(self.problem.candidates.items()),
             "decision": self.rule and dict(self.rule),
             "parameters": self.problem.parameters,
@@ -81,6 +86,15 @@ class Study(ABC):
     def table(self) -> pd.DataFrame:
         """The results as a tidy table."""
 
+    @property
+    @abstractmethod
+    def model(self) -> RegressionModel:
+        """As the analysis file states it."""
+
+    def data(self) -> pd.DataFrame | None:
+        """What the analysis file needs beside it, if the data came from no file."""
+        return self.plan.problem.table.as_given()
+
     @abstractmethod
     def page(self) -> Page: ...
 
@@ -91,8 +105,8 @@ class Study(ABC):
         self, folder: str | PathLike[str], *, inputs: Iterable[Path] = (), analysis: Analysis | None = None
     ) -> Path:
         """Write the report, the results, the table and the analysis file. Returns the report's path."""
-        plan, path = self.plan, Path(folder)
-        with Folder(path, inputs).writing() as draft:
+        plan, output = self.plan, Folder(Path(folder), inputs)
+        with output.writing() as draft:
             (draft / REPORT).write_text(html.document(self.page()), encoding="utf-8")
             facts = {
                 "study": self.kind,
@@ -105,8 +119,8 @@ class Study(ABC):
                 draft / f"{self.kind}.csv", index=False
             )
             settings = {"seed": self.seed, "engines": plan.engines, "decision": plan.rule, self.kind: self.settings}
-            Analysis.write(plan.problem, analysis, settings, draft, path)
-        return path / REPORT
+            Analysis.write(self.model, self.data, plan.problem.candidates, analysis, settings, draft, output)
+        return output.path / REPORT
 
     def __repr__(self) -> str:
         return terminal.render(self.page())

@@ -46,13 +46,19 @@ def test_a_prior_in_the_wrong_units_is_flagged():
 
 def test_a_straight_line_is_unidentified_but_its_effects_are_reported():
     fit = ppl.fit(EMAX, arms([0, 1, 2, 4, 8], 4, 0.3), seed=1)
-    assert "unidentified" in {note.kind for note in fit.notes}
+    assert "unidentified" not in {note.kind for note in fit.notes}
+    assert "do not pin down ed50" in " ".join(repr(fit).split())
     assert fit.figures["effect[4]"]["median"] == pytest.approx(4, abs=0.4)
+    for quantity, noted in {"ed50": True, "emax": True, "ed90": True, "ed90_top": False, "effect[4]": False}.items():
+        rule = {"go": f"P({quantity} > 0.1) >= 0.9", "better": "higher"}
+        assert ("unidentified" in notes(EMAX, arms([0, 1, 2, 4, 8], 4, 0.3), decision=rule)) == noted
 
 
 def test_public_data_raise_their_notes(public):
     assert "unidentified" in notes(
-        ppl.Emax(dose="dose", response="resp", covariates="gender", categorical="gender"), public("ibscovars")
+        ppl.Emax(dose="dose", response="resp", covariates="gender", categorical="gender"),
+        public("ibscovars"),
+        decision="P(emax > 0) >= 0.9",
     )
     assert "by NV" in notes(ppl.Logistic(outcome="HG"), public("endometrial"))["separation"]
     assert "by bwt" in notes(ppl.Logistic(outcome="low"), public("birthwt"))["separation"]

@@ -1,7 +1,12 @@
+import datetime
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import ppl_models as ppl
 
@@ -9,7 +14,7 @@ CLEAN = pd.DataFrame(
     {
         "dose": [0, 0, 12.5, 1000, 2500],
         "response": [1.243, -0.5, 1317.25, 0.0156, 2],
-        "site": ["NA", "b", "b", "None", "é"],
+        "site": ["Na", "b", "b", "None", "é"],
     }
 )
 TEXT = CLEAN.to_csv(index=False)
@@ -47,6 +52,9 @@ def test_text_as_people_save_it(tmp_path, name):
 WRITERS = {
     "xlsx": lambda path: CLEAN.to_excel(path, index=False, startrow=2, startcol=1),
     "parquet": lambda path: CLEAN.set_index("site").to_parquet(path),
+    "csv.gz": lambda path: CLEAN.to_csv(path, index=False),
+    "dta": lambda path: CLEAN.to_stata(path, write_index=False, version=118),
+    "sav": lambda path: pyreadstat.write_sav(CLEAN, str(path)),
     "xpt": lambda path: pyreadstat.write_xport(CLEAN.rename(columns=str.upper), str(path), file_format_version=5),
 }
 
@@ -63,8 +71,7 @@ def test_other_formats(tmp_path, suffix):
         ("dose;response\n1,500;2\n3;4\n", r"line 2: '1,500'.*--decimal", {"decimal": ","}, 1.5),
         ("dose;response\n1.500;2\n3;4\n", r"line 2: '1.500'.*--decimal", {"decimal": ","}, 1500),
         ('dose,response\n"1,500",2\n3,4\n', "--decimal", {"decimal": "."}, 1500),
-        ("dose,response,µ\n7,2,1\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, 7),
-        ("dose\tresponse\n7\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, 7),
+        ("dose\tresponse\n7\t2\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, 7),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, content, cause, option, first):
@@ -122,3 +129,133 @@ def test_a_comma_in_a_label_does_not_turn_doses_into_thousands(tmp_path):
 def test_a_header_of_numbers_is_still_the_header(tmp_path):
     (path := tmp_path / "data.csv").write_text("id,24,48\na,1,2\nc,NA,NA\nd,5,6\n")
     assert ppl.read_table(path).shape == (3, 3)
+
+
+@pytest.mark.parametrize(("encoding", "delimiter"), [("cp1252", ","), ("utf-16", "\t"), ("utf-8", ";")])
+def test_excels_text_formats_need_no_encoding(tmp_path, encoding, delimiter):
+    CLEAN.to_csv(path := tmp_path / "data.txt", sep=delimiter, encoding=encoding, index=False, lineterminator="\r\n")
+    assert digest(path) == MODEL.bind(CLEAN).data_hash()
+
+
+STATISTICAL = {
+    "xpt": lambda frame, path: pyreadstat.write_xport(frame, path, file_format_version=5),
+    "dta": pyreadstat.write_dta,
+    "sav": pyreadstat.write_sav,
+}
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(list(STATISTICAL)), st.integers(1, 45), st.integers(1, 40))
+def test_every_row_that_was_written_is_read(tmp_path, suffix, rows, width):
+    """Blank text at the end of a transport file looks like its padding."""
+    frame = pd.DataFrame({"DOSE": np.arange(rows) * 1.0, "NOTE": ["x" * width] + [""] * (rows - 1)})
+    STATISTICAL[suffix](frame, str(path := tmp_path / f"data.{suffix}"))
+    assert ppl.read_table(path)["DOSE"].tolist() == frame["DOSE"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    {
+        "four_arms.xpt": 4,
+        "forty_rows.xpt": 40,
+        "excel_windows.csv": 24,
+        "excel_unicode.txt": 24,
+        "trial.dta": 24,
+        "trial.sav": 24,
+    }.items(),
+)
+def test_files_that_lost_rows_or_were_refused(faults, name, rows):
+    assert len(ppl.read_table(faults / name)) == rows
+
+
+def test_a_transport_file_that_is_cut_or_holds_two_data_sets_is_refused(tmp_path):
+    WRITERS["xpt"](path := tmp_path / "data.xpt")
+    whole = path.read_bytes()
+    for content, cause in ((whole[:-50], "not a whole"), (whole + whole[240:], "2 data sets")):
+        path.write_bytes(content)
+        with pytest.raises(ppl.InputError, match=cause):
+            ppl.read_table(path)
+
+
+def test_codes_with_labels_or_stored_as_a_category_are_a_category(tmp_path):
+    frame = ppl.simulate_emax(seed=1).assign(site=[3, 1, 2] * 8)
+    labels = {"site": {1: "north", 2: "east", 3: "south"}, "dose": dict.fromkeys(frame["dose"], "any")}
+    pyreadstat.write_sav(frame, str(tmp_path / "data.sav"), variable_value_labels=labels)
+    frame.astype({"site": "category"}).to_parquet(tmp_path / "data.parquet")
+    assert MODEL.bind(ppl.read_table(tmp_path / "data.sav")).terms == ["site[east]", "site[south]"]
+    assert MODEL.bind(ppl.read_table(tmp_path / "data.parquet")).terms == ["site[2]", "site[3]"]
+
+
+@pytest.mark.parametrize("ditto", [(1, 2), (1, 4), (0, 3)])
+def test_ditto_marks_do_not_swallow_rows_but_a_note_may_have_lines(tmp_path, ditto):
+    lines = [f"{at}\t{at / 2}\t" + '"' * (at in ditto) for at in range(6)]
+    (path := tmp_path / "data.tsv").write_text("\n".join(["dose\tresponse\tnote", *lines]))
+    with pytest.raises(ppl.InputError, match=f"quote opened on line {ditto[0] + 2}"):
+        ppl.read_table(path)
+    CLEAN.assign(note="first, then\nsecond, and third, last").to_csv(path, index=False)
+    assert len(ppl.read_table(path)) == 5
+
+
+@pytest.mark.parametrize("blank", ["NA", "."])
+def test_na_in_a_text_files_category_is_ambiguous(tmp_path, blank):
+    ppl.simulate_emax(seed=1).assign(site=["a", "b", blank] * 8).to_csv(path := tmp_path / "data.csv", index=False)
+    with pytest.raises(ppl.InputError, match=r"'site' has .* in lines 4, 7.*--drop-incomplete.*--keep-na"):
+        digest(path)
+    assert len(MODEL.replace(drop_incomplete=True).bind(ppl.read_table(path)).frame()) == 16
+    assert len(MODEL.bind(ppl.read_table(path, keep_na=True)).terms) == 2
+    assert len(MODEL.replace(reference={"site": blank}).bind(ppl.read_table(path)).terms) == 2
+
+
+def test_na_in_an_outcome_is_no_label(faults):
+    frame, model = ppl.read_table(faults / "r_missing_outcome.csv"), ppl.Logistic(outcome="success")
+    with pytest.raises(ppl.InputError, match="'success' has 'NA' in lines 5"):
+        model.bind(frame)
+    assert len(model.replace(drop_incomplete=True).bind(frame).frame()) == (frame["success"] != "NA").sum()
+
+
+def test_a_column_without_a_name_is_not_lost(tmp_path):
+    frame, model = ppl.simulate_logistic(60, seed=1), ppl.Logistic(outcome="success")
+    for name, place in (("mechanism", "after 'efficacy'"), ("efficacy", "at the start")):
+        frame.rename(columns={name: ""}).to_csv(path := tmp_path / "data.csv", index=False)
+        with pytest.raises(ppl.InputError, match=f"column {place} has no name"):
+            model.bind(ppl.read_table(path))
+    frame.to_csv(path)
+    assert len(model.bind(ppl.read_table(path)).terms) == 3
+
+
+def test_a_footnote_a_merged_header_and_the_word_placebo(faults):
+    model = ppl.Emax(dose="dose", response="response", drop_incomplete=True)
+    hashes = {
+        model.bind(ppl.read_table(faults / name)).data_hash()
+        for name in ("footnote.xlsx", "placebo_word.csv", "trial.dta")
+    }
+    assert len(hashes) == 1
+    for columns in ((), ["dose", "mean", "sd", "n"]):
+        assert ppl.read_table(faults / "merged_header.xlsx", columns).to_dict("list") == {
+            "dose": [0, 5, 20],
+            "mean": [1, 2, 3],
+            "sd": [2] * 3,
+            "n": [30] * 3,
+        }
+
+
+@pytest.mark.parametrize("column", "BC")
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("#DIV/0!", "#DIV/0! is a spreadsheet's error"), (datetime.date(2026, 1, 2), "is a date")]
+)
+def test_a_spreadsheets_error_or_date_is_named(tmp_path, column, cell, cause):
+    CLEAN.to_excel(path := tmp_path / "data.xlsx", index=False)
+    book = openpyxl.load_workbook(path)
+    book.active[f"{column}3"] = cell
+    book.save(path)
+    with pytest.raises(ppl.InputError, match=f"line 3: .*{cause}"):
+        MODEL.replace(drop_incomplete=True).bind(ppl.read_table(path))
+
+
+def test_rs_own_format_and_a_deeply_nested_analysis_get_advice(tmp_path):
+    (tmp_path / "data.rds").write_bytes(b"\x1f\x8b")
+    with pytest.raises(ppl.InputError, match=r"write\.csv"):
+        ppl.read_table(tmp_path / "data.rds")
+    (tmp_path / "deep.toml").write_text("a = " + "[" * 2_000 + "]" * 2_000)
+    with pytest.raises(ppl.InputError, match="too deeply"):
+        ppl.load(tmp_path / "deep.toml")

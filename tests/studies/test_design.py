@@ -92,3 +92,50 @@ def test_a_fixed_truth_stays_fixed_when_the_rows_are_resampled(example):
     world = ppl.design(**arguments, n=15, truth=truth, engines=["torch-metropolis"], trials=20).scenarios[0].world
     true_p = world.repeated(20, np.random.default_rng(0)).quantities(torch.zeros(20, 0, 1).double())["p[Compound 42]"]
     assert true_p.std() < 1e-12
+
+
+DEFAULTS = ppl.Emax(dose="dose", response="response")
+NULL = {"e0": 100, "emax": 0, "ed50": 10, "hill": 1, "sigma": 14}
+PLAN = {"decision": "P(effect[40] > 0) >= 0.975", "truth": NULL, "engines": ["torch-metropolis"], "seed": 1}
+
+
+def test_a_design_needs_no_outcomes_and_no_table():
+    doses = pd.DataFrame({"dose": np.tile([0, 5, 15, 40], 20)})
+    tables = doses, doses.assign(response=0), doses.assign(response=np.linspace(0, 1, 80)), doses.assign(response=None)
+    first, *others = (ppl.design(DEFAULTS, table, **PLAN, trials=20).table for table in tables)
+    assert all(first.equals(other) for other in others)
+    bare = ppl.design(DEFAULTS, doses=[0, 5, 15, 40], n=80, **PLAN, trials=400)
+    go = measures(bare).loc[(1, "go")]
+    assert go["value"] == pytest.approx(0.025, abs=3 * (0.025 * 0.975 / 400) ** 0.5)
+    assert bare.table.query("of == 'sigma' and measure == 'coverage'")["value"].item() > 0.9
+
+
+def test_each_trial_gets_the_default_priors_of_its_real_analysis(monkeypatch):
+    seen = []
+    monkeypatch.setattr("ppl_models.studies.operating.fit_batch", lambda trials, *_: seen.append(trials) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        ppl.design(DEFAULTS, doses=[0, 5, 15, 40], n=80, **PLAN, trials=20)
+    for at in (0, 19):
+        real = DEFAULTS.bind(pd.DataFrame({"dose": seen[0].rows["dose"][at], "response": seen[0].rows["outcome"][at]}))
+        assert seen[0].priors["emax"].sd[at] == pytest.approx(real.priors["emax"].sd)
+
+
+def test_a_truth_that_is_left_out_needs_a_stated_prior():
+    plan = PLAN | {"truth": {"e0": 0, "emax": 1, "ed50": 10}, "doses": [0, 10, 40], "n": 30, "trials": 20}
+    with pytest.raises(ppl.InputError, match="leaves out hill, sigma"):
+        ppl.design(DEFAULTS, **plan)
+    assert ppl.design(DEFAULTS.replace(priors={"hill": 1, "sigma": "range(1, 2)"}), **plan).assurance == ["sigma"]
+
+
+def test_the_true_curve_is_shown_as_probabilities_and_a_plan_repeats_without_data(command, tmp_path):
+    (tmp_path / "plan.toml").write_text(
+        'engines = ["torch-metropolis"]\nmodel = {kind = "emax", dose = "dose", events = "k", trials = "n"}\n'
+        "design = {trials = 20, n = 90, doses = [0, 10, 40], truth = {e0 = 0.1, emax = 2, ed50 = 10, hill = 1}}"
+    )
+    output = " ".join(command("design", tmp_path / "plan.toml", "--out", tmp_path / "a")[1].split())
+    assert "dose 0: 52%" in output
+    command("design", tmp_path / "a" / "analysis.toml", "--out", tmp_path / "b")
+    first, second = (json.loads((tmp_path / name / "results.json").read_text()) for name in "ab")
+    assert first == second
+    assert first["scenarios"][0]["true_means"]["dose 10"] == pytest.approx(1 / (1 + np.exp(-1.1)))
+    assert "needs a table" in command("fit", tmp_path / "plan.toml", "--out", tmp_path / "c")[2]

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -71,3 +72,29 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(example, unbroken
         finally:
             for each in workers:
                 each.kill()
+
+
+@pytest.mark.slow
+def test_no_workers_and_then_a_lost_scheduler(tmp_path):
+    scheduler = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1", "--port", "0"]
+    card, analysis = tmp_path / "scheduler.json", ppl.example("rare_disease").data.with_name("rare_disease.toml")
+    with subprocess.Popen(
+        [*scheduler, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", card],
+        stderr=subprocess.DEVNULL,
+    ) as server:
+        try:
+            while not (card.exists() and card.read_text().endswith("}")):
+                assert server.poll() is None
+                time.sleep(0.1)
+            flags = ["--out", tmp_path / "out", "--scheduler", json.loads(card.read_text())["address"]]
+            run = subprocess.Popen(
+                [sys.executable, "-m", "ppl_models", "calibrate", analysis, *flags], stderr=subprocess.PIPE, text=True
+            )
+            assert "no workers" in run.stderr.readline()
+        finally:
+            server.kill()
+    errors = run.communicate(timeout=200)[1]
+    assert run.returncode == 2
+    assert "Traceback" not in errors
+    assert "scheduler was lost" in errors
+    assert "resume" in errors

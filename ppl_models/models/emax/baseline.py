@@ -34,6 +34,7 @@ class PooledFit:
             for name, value in problem.stated.items()
             if isinstance(value, float) and name not in problem.model.varied
         }
+        self.known_sigma = self.fixed.get("sigma", 1.0) if problem.model.has_sigma else 1.0
         self.free = [name for name in self.names if name not in self.fixed]
         self.observed, self.weight = working_response(self.data)
         tensors = problem.single_tensors()
@@ -113,7 +114,7 @@ def least_squares(problem: EmaxProblem) -> Baseline | None:
         jacobian = fit.slopes(best) * np.sqrt(fit.data["trials"] * p * (1 - p))[:, None]
     else:
         jacobian = optimize.approx_fprime(best, fit.residuals, 1e-6)
-    sigma, freedom = fit.fixed.get("sigma", 1.0), problem.rows["subjects"].sum() - len(best)
+    sigma, freedom = fit.known_sigma, problem.rows["subjects"].sum() - len(best)
     estimated = problem.model.has_sigma and "sigma" not in fit.fixed
     if estimated:
         sigma = np.sqrt(squares / freedom) if freedom > 0 else np.nan
@@ -146,7 +147,7 @@ def separate_estimates(problem: EmaxProblem) -> tuple[np.ndarray, np.ndarray]:
         steps.append(covariance @ x.T @ y)
         variances.append(covariance.diagonal())
         left += np.sum((y - x @ steps[-1]) ** 2)
-    noise = fit.fixed.get("sigma", 1.0) ** 2
+    noise = fit.known_sigma**2
     if problem.model.has_sigma and "sigma" not in fit.fixed:
         freedom = problem.rows["subjects"].sum() - np.size(steps)
         noise = (left + fit.data["scatter"][-1, -1] ** 2) / freedom if freedom > 0 else np.inf

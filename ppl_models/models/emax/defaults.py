@@ -24,8 +24,8 @@ ED50_SD = HalfNormal(0.7)
 def default_priors(problem: EmaxProblem) -> dict[str, Prior]:
     rows = problem.rows
     centre, scale = centre_and_scale(problem)
-    active = (rows["dose"] > 0) & (rows["weight"] > 0)
-    lowest, highest = np.where(active, rows["dose"], np.inf).min(1), rows["dose"].max(1)
+    active = (rows["dose"] > 0) & (rows["weight"] > 0) & rows.get("informative", True)
+    lowest, highest = np.where(active, rows["dose"], np.inf).min(1), (active * rows["dose"]).max(1)
     priors: dict[str, Prior] = {
         "e0": Normal(each(centre), each(WIDTH * scale)),
         "emax": Normal(0, each((WIDTH if problem.discrete else EMAX_WIDTH) * scale)),
@@ -46,13 +46,16 @@ def centre_and_scale(problem: EmaxProblem) -> tuple[np.ndarray, np.ndarray]:
     rows, model = problem.rows, problem.model
     if problem.discrete:
         return np.zeros(problem.datasets), np.ones(problem.datasets)
-    centre, between = moments(rows["outcome"], rows["subjects"])
-    subjects = rows["subjects"].sum(1)
+    counted = rows["subjects"] * rows.get("informative", True)
+    centre, between = moments(rows["outcome"], counted)
+    subjects = counted.sum(1)
     variance = between**2 + rows["within"].sum(1) / (subjects - 1)
     if model.se:
-        variance += (rows["subjects"] / np.where(rows["weight"] > 0, rows["weight"], 1)).sum(1) / subjects
+        variance += (counted / np.where(rows["weight"] > 0, rows["weight"], 1)).sum(1) / subjects
     sigma = problem.stated.get("sigma")
-    if isinstance(sigma, float):  # no less than the noise, which a small trial may happen not to show
+    if model.has_sigma and isinstance(
+        sigma, float
+    ):  # no less than the noise, which a small trial may happen not to show
         variance = np.maximum(variance, sigma**2)
     if not variance.all():
         raise InputError(
@@ -71,4 +74,4 @@ def descriptions(model: Emax) -> dict[str, str]:
     }
     words |= {"sigma": f"halfnormal(1{unit})"} if model.has_sigma else {}
     words |= {f"{name}_sd": str(ED50_SD) if name == "ed50" else f"halfnormal(1{unit})" for name in model.varied}
-    return words | dict.fromkeys(model.covariates, f"normal(0, {WIDTH}{unit} / sd of the covariate)")
+    return words | dict.fromkeys(model.covariates, f"normal(0, {WIDTH}{unit} / spread of the covariate)")

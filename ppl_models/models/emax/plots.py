@@ -40,20 +40,27 @@ class DoseAxis:
         axes.set_xticks(self.place(ticks), [f"{tick:.3g}" for tick in ticks])
 
 
-def _curves(problem: EmaxProblem, blocks: Blocks, grid: np.ndarray, group: int | None = None) -> np.ndarray:
+def curves(problem: EmaxProblem, blocks: Blocks, grid: np.ndarray, group: int | None = None) -> np.ndarray:
     index = None if group is None else torch.full((1, len(grid), 1), group)
-    mean = mean_response(torch.tensor(grid)[None, :, None], group=index)(blocks)[0].numpy()
-    return expit(mean) if problem.discrete else mean
+    mean = mean_response(torch.tensor(grid)[None, :, None], group=index)(blocks)
+    if problem.subjects:
+        return problem.subjects.risk(blocks, mean - blocks["e0"])[0].numpy()
+    if problem.predictors:
+        mean = (
+            mean
+            + mean.new_tensor(np.average(problem.rows["x"][0], 0, problem.rows["subjects"][0])) @ blocks["covariates"]
+        )
+    return expit(mean[0].numpy()) if problem.discrete else mean[0].numpy()
 
 
 def draw_curve(problem: Any, axes: Any, values: Tensor, observed: bool = True) -> None:
     axis = DoseAxis(problem.doses)
-    curves = _curves(problem, problem.as_blocks(spread_out(values, CURVES)), axis.grid)
-    band(axes, axis.place(axis.grid), curves, label="median curve, with its 95% band")
+    drawn = curves(problem, problem.as_blocks(spread_out(values, CURVES)), axis.grid)
+    band(axes, axis.place(axis.grid), drawn, label="median curve, with its 95% band")
     if observed:
         _arms(problem, axes, axis, values)
     else:
-        axes.plot(axis.place(axis.grid), curves[:, :25], color=BLUE, alpha=0.35, linewidth=0.6)
+        axes.plot(axis.place(axis.grid), drawn[:, :25], color=BLUE, alpha=0.35, linewidth=0.6)
     axis.label(axes)
     axes.set(xlabel=short(problem.model.dose), ylabel=short(problem.outcome))
 
@@ -65,14 +72,14 @@ def curve(problem: EmaxProblem, figure: Any, values: Tensor, observed: bool) -> 
     caption = "The mean response against dose"
     if observed:
         caption += ". If the model fits, nearly every arm's mean lies within its predicted range"
-    return caption + (". The curve is that of the reference covariates." if problem.predictors else ".")
+    return caption + (". The curve is averaged over the subjects." if problem.predictors else ".")
 
 
 def _arms(problem: EmaxProblem, axes: Any, axis: DoseAxis, values: Tensor) -> None:
     dose, outcome, weight = (problem.rows[name][0] for name in ("dose", "outcome", "weight"))
-    codes = bins(dose)
+    codes, shown = bins(dose), problem.rows.get("informative", [weight > 0])[0]
     if not problem.discrete and codes.max() + 1 < len(dose) <= MOST_POINTS:
-        axes.plot(axis.place(dose), outcome, ".", color=GREY, alpha=0.4, markersize=4)
+        axes.plot(axis.place(dose[shown]), outcome[shown], ".", color=GREY, alpha=0.4, markersize=4)
     fitted = Observations.at(problem, spread_out(values, int(np.clip(4_000_000 // len(dose), 8, CURVES))))
     actual, mean, variance = (
         np.array([part[0][codes == arm].sum(0) for arm in range(codes.max() + 1)]) for part in fitted.totals()
@@ -85,7 +92,8 @@ def _arms(problem: EmaxProblem, axes: Any, axis: DoseAxis, values: Tensor) -> No
         if problem.discrete
         else random.normal(mean, variance**0.5)
     )
-    at = axis.place(np.bincount(codes, weight * dose) / size[:, 0])
+    at = np.where(np.bincount(codes, shown), axis.place(np.bincount(codes, weight * dose) / size[:, 0]), np.nan)
+    actual, replicates = (np.where(np.isnan(at)[:, None], np.nan, each) for each in (actual, replicates))
     ranges = np.quantile(replicates / size, [0.025, 0.975], axis=1)
     axes.vlines(at, *ranges, color=ORANGE, linewidth=3, alpha=0.7, label="95% range predicted for the arm's mean")
     axes.plot(at, actual / size, "o", color=INK, markersize=4.5, label="observed mean")
@@ -97,10 +105,10 @@ def group_curves(problem: EmaxProblem, figure: Any, values: Tensor, observed: bo
     blocks, axis = problem.as_blocks(spread_out(values, CURVES)), DoseAxis(problem.doses)
     shown, x = problem.groups[:MOST_GROUPS] if observed else [], axis.place(axis.grid)
     *each, last = grid = panels(figure, len(shown) + 1, height=1.8 if observed else 3.2, sharey=True)
-    typical = np.median(_curves(problem, blocks, axis.grid), axis=1)
+    typical = np.median(curves(problem, blocks, axis.grid), axis=1)
     dose, outcome, weight, group = (problem.rows[name][0] for name in ("dose", "outcome", "weight", "group"))
     for index, (axes, name) in enumerate(zip(each, shown, strict=True)):
-        band(axes, x, _curves(problem, blocks, axis.grid, index))
+        band(axes, x, curves(problem, blocks, axis.grid, index))
         rows = np.flatnonzero(group == index)[:MOST_POINTS]
         axes.plot(
             axis.place(dose[rows]),
@@ -110,7 +118,7 @@ def group_curves(problem: EmaxProblem, figure: Any, values: Tensor, observed: bo
             markersize=3,
         )
         axes.set_title(short(f"{problem.model.group} {name}"))
-    band(last, x, _curves(problem, blocks | new_group(problem, blocks), axis.grid), ORANGE)
+    band(last, x, curves(problem, blocks | new_group(problem, blocks), axis.grid), ORANGE)
     last.set_title(short(f"a new {problem.model.group}"))
     for axes in grid:
         axes.plot(x, typical, "--", color=GREY, linewidth=0.8)

@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 
     from ppl_models.backends.target import Target
     from ppl_models.backends.torch_priors import Blocks
+    from ppl_models.models.emax.subjects import Subjects
 
 
 class EmaxProblem(Regression):
     model: Emax
     title = "Emax dose-response model"
     per_row = ("dose", "group", "x", "mean", "weight", "events", "trials", "ridge_weights")
-    positive = ("ed50", "hill", "sigma", "e0_sd", "emax_sd", "ed50_sd")
 
     def __init__(self, model: Emax, frame: pd.DataFrame, wanted: Sequence[str]) -> None:
         self.model, self.wanted = model, wanted
@@ -43,8 +43,11 @@ class EmaxProblem(Regression):
         self.table = table = read_table(model, frame)
         self.predictors = read_predictors(table, model.covariates, model.reference)
         self.doses, arm = read_doses(model, table)
-        rows = read_outcome(model, table) | {"dose": table[model.dose]}
-        rows["x"] = x = design_matrix(self.predictors, table.values, len(arm))
+        x = design_matrix(self.predictors, table.values, len(arm))
+        labels = [pd.factorize(table[model.group])[0]] if model.group else []
+        rows = read_outcome(model, table, np.column_stack([arm, x, *labels])) | {"dose": table[model.dose], "x": x}
+        if "informative" in rows:  # the others stay in the likelihood, but set no scale and no top dose
+            self.doses = np.unique(rows["dose"][rows["informative"]])
         if self.predictors:  # e0 is placebo at the reference levels and the means of numeric covariates
             numeric = [not predictor.levels for predictor in self.predictors for _ in predictor.terms]
             rows["x"] = x - np.average(x, axis=0, weights=rows["subjects"]) * numeric
@@ -58,8 +61,12 @@ class EmaxProblem(Regression):
             arm = np.unique(np.column_stack([arm, x]), axis=0, return_inverse=True)[1].ravel()
         self.rows = {name: array[None] for name, array in (rows | {"arm": arm}).items()}
         self.centred: tuple[str, ...] = ()
-        if model.group:  # on a copy, since what is computed before the choice would be stale after it
-            self.centred = groups.choose_centred(self.changed())
+        self.centred = self.suited_to_data().centred
+
+    @property
+    def positive(self) -> list[str]:  # type: ignore[override]
+        names = ("ed50", "hill", "sigma", "e0_sd", "emax_sd", "ed50_sd")
+        return [name for name in names if name not in self.terms]
 
     def batch_key(self) -> Any:
         return self.predictors, self.doses.tobytes(), tuple(self.groups), self.centred
@@ -104,6 +111,13 @@ class EmaxProblem(Regression):
     def dose_quantities(self) -> DoseQuantities:
         return DoseQuantities.of(self.model, self.doses.tolist(), self.wanted)
 
+    @cached_property
+    def subjects(self) -> Subjects | None:
+        """Over whom an effect is averaged, where it differs among them."""
+        from ppl_models.models.emax.subjects import Subjects
+
+        return Subjects(self.arms["x"], self.arms["trials"]) if self.discrete and self.predictors else None
+
     @property
     def benefit(self) -> str:  # type: ignore[override]
         return effect_name(self.doses[-1])
@@ -124,19 +138,32 @@ class EmaxProblem(Regression):
     def redesigned(self, n: int | None, doses: Sequence[float] | None) -> EmaxProblem:
         from ppl_models.models.emax.redesign import redesigned_frame
 
-        # The parameterisation is the data's, whatever the placeholder outcomes would suggest.
-        model = self.resolved_model()
-        unchosen = model.replace(parameterisation="non-centred") if self.groups else model
-        new = EmaxProblem(unchosen, redesigned_frame(self, n, doses), self.wanted)
+        model = self.model.replace(where={}, reference=self.resolved_model().reference)
+        if model.weights:
+            model = model.replace(weights=None, success=None, trials=model.weights)
+        new = EmaxProblem(model, redesigned_frame(self, model, n, doses), self.wanted)
         if (set(new.terms), new.groups) != (set(self.terms), self.groups):
             raise InputError(f"{n} subjects are too few to have every level and group of the data.")
-        return new.changed(model=model, centred=self.centred, frozen_priors=self.priors)
+        return new
+
+    def with_truth(self, truth: Mapping[str, Any]) -> EmaxProblem:
+        return Regression.with_truth(self.changed(centred=()), truth)
+
+    def suited_to_data(self) -> EmaxProblem:
+        return self.changed(centred=groups.choose_centred(self.changed(centred=()))) if self.groups else self
+
+    def true_means(self, values: Tensor) -> dict[str, float]:
+        from ppl_models.models.emax.plots import curves
+
+        doses = self.doses[np.unique(np.linspace(0, len(self.doses) - 1, 12).round().astype(int))]
+        means = curves(self, self.as_blocks(values), doses).mean(1)
+        return {f"dose {dose:g}": float(mean) for dose, mean in zip(doses, means, strict=True)}
 
     def derived_scales(self) -> dict[str, Scale]:
         return groups.scales(self) | self.dose_quantities.scales()
 
     def derive(self, blocks: Blocks) -> dict[str, Tensor]:
-        return groups.values(self, blocks) | self.dose_quantities.values(blocks)
+        return groups.values(self, blocks) | self.dose_quantities.values(blocks, self.subjects)
 
     def predict(self, blocks: Blocks, chosen: Any) -> tuple[Tensor, Tensor | None]:
         import torch

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ppl_models.backends.torch_priors import Blocks
+    from ppl_models.models.emax.subjects import Subjects
 
 MAX_LISTED_DOSES = 30  # beyond that, dose is a continuous exposure and only its top is listed
 
@@ -25,7 +26,7 @@ def effect_name(dose: float) -> str:
 
 @dataclass(frozen=True)
 class DoseQuantities:
-    """With groups these describe the typical group, and with covariates the reference subject."""
+    """With groups these describe the typical group. An effect on a probability is the subjects' mean."""
 
     top: float
     effects: dict[str, float]  # name to dose
@@ -53,7 +54,7 @@ class DoseQuantities:
         scales |= dict.fromkeys([*self.of_asymptote, *self.of_top], "log")
         return scales | (dict.fromkeys(["target_dose", "target_missed"]) if self.target else {})
 
-    def values(self, blocks: Blocks) -> dict[str, Tensor]:
+    def values(self, blocks: Blocks, subjects: Subjects | None) -> dict[str, Tensor]:
         import torch
 
         from ppl_models.models.emax.torch_model import fraction_of_emax
@@ -64,12 +65,18 @@ class DoseQuantities:
             """The dose that gives this fraction of the asymptote."""
             return (ed50 * (fraction.logit() / hill).exp())[:, 0]
 
-        def fraction_reached(gain: Tensor) -> Tensor:
+        def fraction_reached(gain: float) -> Tensor:
             """The fraction of the asymptote that gives this gain, which is a probability for events."""
+            if subjects:
+                return subjects.rise_for(blocks, gain) / emax
             return ((e0.sigmoid() + gain).logit() - e0 if self.discrete else gain) / emax
 
         rises = emax * fraction_of_emax(e0.new_tensor([[[dose] for dose in self.effects.values()]]))(ed50, hill)
-        gains = (e0 + rises).sigmoid() - e0.sigmoid() if self.discrete else rises
+        if subjects:
+            risks = subjects.risk(blocks, torch.cat([torch.zeros_like(e0), rises], 1))
+            gains = risks[:, 1:] - risks[:, :1]
+        else:
+            gains = (e0 + rises).sigmoid() - e0.sigmoid() if self.discrete else rises
         values = dict(zip(self.effects, gains.unbind(1), strict=True))
         values |= {name: dose_reaching(e0.new_tensor(share)) for name, share in self.of_asymptote.items()}
         # Solving f(d) = share × f(top) in logs keeps it exact however far ed50 lies from the doses.
@@ -78,7 +85,7 @@ class DoseQuantities:
             shortfall = torch.logaddexp(torch.zeros_like(hill), log_odds_at_top + e0.new_tensor(-share).log1p())
             values[name] = (self.top * ((e0.new_tensor(share).log() - shortfall) / hill).exp())[:, 0]
         if self.target:
-            dose = dose_reaching(fraction_reached(e0.new_tensor(self.target)))  # NaN if out of reach
+            dose = dose_reaching(fraction_reached(self.target))  # NaN if out of reach
             reached = dose <= self.top
             values |= {"target_dose": dose.where(reached, torch.inf), "target_missed": (~reached).double()}
         return values

@@ -12,11 +12,12 @@ from ppl_models.core.errors import InputError
 
 if TYPE_CHECKING:
     from ppl_models.models.emax.problem import EmaxProblem
+    from ppl_models.models.emax.spec import Emax
 
 
-def redesigned_frame(problem: EmaxProblem, n: int | None, doses: Sequence[float] | None) -> pd.DataFrame:
+def redesigned_frame(problem: EmaxProblem, model: Emax, n: int | None, doses: Sequence[float] | None) -> pd.DataFrame:
     """New doses get equal arms, and the data's own keep their shares. The outcomes are only placeholders."""
-    model, subjects = problem.model, problem.rows["subjects"][0]
+    subjects = problem.rows["subjects"][0]
     if model.se:
         raise InputError(
             "Standard errors do not say how many subjects an arm has. To vary `n` or `doses`, give `sd` and `n`."
@@ -33,5 +34,4 @@ def redesigned_frame(problem: EmaxProblem, n: int | None, doses: Sequence[float]
     if size := model.n or model.trials:
         design = [model.dose, *model.covariates, *([model.group] if model.group else [])]
         frame = frame.groupby(design, as_index=False).size().rename(columns={"size": size})
-        frame[[problem.outcome, *([model.sd] if model.sd else [])]] = 0.0
-    return frame
+    return model.with_placeholders(frame)

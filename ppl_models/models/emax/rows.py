@@ -3,26 +3,41 @@
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.columns import Columns
+from ppl_models.core.columns import Columns, find, fold
 from ppl_models.core.errors import InputError
+from ppl_models.core.subjects import ERROR_COLUMNS
 from ppl_models.models.arrays import Arrays, log_ways
 from ppl_models.models.emax.spec import Emax
+
+MOST_ARMS = 12  # in a table that may be of arms
+PLACEBO = ("placebo", "pbo", "vehicle")  # not "control", which may be an active one
 
 
 def read_table(model: Emax, frame: pd.DataFrame) -> Columns:
     labelled = [model.events] if model.events and not model.trials else []
+    counts = (model.events, model.trials) if model.trials else (model.weights,)
+    numeric = [name for name in (model.dose, model.response, model.se, model.sd, model.n, *counts) if name]
+    heading = find(model.dose, frame.columns, "column")
+    if frame[heading].dtype.kind not in "fiub":
+        doses = frame[heading].astype(object)
+        placebo = doses.isin([cell for cell in doses.unique() if fold(cell) in PLACEBO])
+        frame = frame.copy(deep=False)
+        frame[heading] = doses.where(~placebo, 0)
     groups = [model.group] if model.group else []
-    others = {*labelled, *groups, *model.covariates}
-    numeric = model.column_names
-    for name in others:
-        numeric.remove(name)
-    return model.read_columns(frame, numeric, model.covariates, either=labelled, categorical=groups)
+    table = model.read_columns(frame, numeric, model.covariates, either=labelled, categorical=groups)
+    errors = [name for name in frame if fold(name) in ERROR_COLUMNS and fold(name) not in map(fold, model.column_names)]
+    if errors and model.has_sigma and not model.sd and len(table.index) <= MOST_ARMS:
+        raise InputError(
+            f"The table has a column {errors[0]!r}, so its rows seem to be the means of arms, but each would count as "
+            "one subject. Name their `se` (--se), or their `sd` and `n`; or else remove that column."
+        )
+    return table
 
 
-def read_outcome(model: Emax, table: Columns) -> Arrays:
+def read_outcome(model: Emax, table: Columns, patterns: np.ndarray) -> Arrays:
     """A row stands for `subjects` people. If normal, its mean has variance sigma² / `weight`."""
     if model.events:
-        events, trials = table.events(model.events, model.trials, model.success)
+        events, trials = model.read_events(table, model.events, patterns)
         return {"outcome": events, "weight": trials, "subjects": trials}
     assert model.response
     ones = np.ones(len(table.index))
@@ -30,11 +45,19 @@ def read_outcome(model: Emax, table: Columns) -> Arrays:
     if model.se:
         table.require(model.se, table[model.se] > 1e-100, "a positive standard error")
         rows["weight"] = table[model.se] ** -2
+        rows["informative"] = _informative(table[model.dose], rows["outcome"], table[model.se])
     if model.sd and model.n:
         table.require(model.sd, table[model.sd] >= 0, "a standard deviation, which is never negative")
         rows["weight"] = rows["subjects"] = table.counts(model.n, 1)
         rows["within"] = (table[model.n] - 1) * table[model.sd] ** 2
     return rows
+
+
+def _informative(dose: np.ndarray, mean: np.ndarray, se: np.ndarray) -> np.ndarray:
+    """False for an arm whose error dwarfs both the best arms' and the whole range of the response."""
+    precise = se <= 10 * np.sort(se)[min(1, len(se) - 1)]
+    informative = precise | (se <= 2 * np.ptp(mean[precise]))
+    return informative | (len(np.unique(dose[informative])) < 2)
 
 
 def read_doses(model: Emax, table: Columns) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,7 @@ class Emax(RegressionModel):
 
     The columns named choose the likelihood: `response` alone for subjects; with `se`, or with `sd` and `n`,
     for the means of arms; `events`, with or without `trials`, for a binary endpoint on the logit scale.
+    `weights` gives the frequency of each row's binary outcome, and `where` picks rows by their values.
     """
 
     kind = "emax"
@@ -80,8 +81,12 @@ class Emax(RegressionModel):
 
     @property
     def column_names(self) -> list[str]:
-        names = self.dose, self.response, self.se, self.sd, self.n, self.events, self.trials, self.group
-        return [*(name for name in names if name is not None), *self.covariates]
+        names = self.dose, self.response, self.se, self.sd, self.n, self.events, self.trials, self.weights, self.group
+        return [*(name for name in names if name is not None), *self.covariates, *self.where]
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [name for name in (self.response, self.sd, self.events) if name is not None]
 
     def default_descriptions(self) -> dict[str, str]:
         from ppl_models.models.emax.defaults import descriptions

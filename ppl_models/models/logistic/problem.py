@@ -17,7 +17,7 @@ from ppl_models.core.terms import MAX_TERMS, design_matrix, read_predictors
 from ppl_models.models.arrays import Arrays, each, log_ways, moments
 from ppl_models.models.logistic.candidates import read_candidates
 from ppl_models.models.logistic.spec import DEFAULT_SD, INTERCEPTS, Logistic
-from ppl_models.models.regression import Baseline, Regression
+from ppl_models.models.regression import EACH_ROW, Baseline, Regression
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,7 +30,6 @@ class LogisticProblem(Regression):
     model: Logistic
     title = "Logistic risk model"
     discrete = True
-    population: Arrays | None = None  # the rows from which a new design samples
     per_row = ("x", "events", "trials")
 
     def __init__(self, model: Logistic, frame: pd.DataFrame, candidates: Any) -> None:
@@ -39,12 +38,13 @@ class LogisticProblem(Regression):
         if model.trials:
             self.table = model.read_columns(frame, [model.outcome, model.trials], names)
         else:
-            self.table = model.read_columns(frame, [], names, either=[model.outcome])
-        events, trials = self.table.events(model.outcome, model.trials, model.success)
+            weights = [model.weights] if model.weights else []
+            self.table = model.read_columns(frame, weights, names, either=[model.outcome])
         self.predictors = read_predictors(self.table, names, model.reference)
         if model.predictors is None:
             self._refuse_row_numbers()
-        x = design_matrix(self.predictors, self.table.values, len(events))
+        x = design_matrix(self.predictors, self.table.values, len(self.table.index))
+        events, trials = model.read_events(self.table, model.outcome, x)
         self.rows = {"x": x[None], "outcome": events[None], "weight": trials[None], "subjects": trials[None]}
         self.candidates = read_candidates(candidates, self.predictors)
 
@@ -117,8 +117,16 @@ class LogisticProblem(Regression):
         if not named or named[0] in self.explicit_priors():
             return super().with_truth(truth)
         # The truth states one intercept, and the analysis has its prior on the other.
-        priors = {name: prior for name, prior in self.priors.items() if name not in INTERCEPTS} | {named[0]: 0.0}
-        return self.changed(model=self.model.replace(priors=priors), frozen_priors=priors).with_truth(truth)
+        priors = {name: prior for name, prior in self.stated.items() if name not in INTERCEPTS} | {named[0]: 0.0}
+        return self.changed(model=self.model.replace(priors=priors)).with_truth(truth)
+
+    def true_means(self, values: Tensor) -> dict[str, float]:
+        source = self.changed(rows=self.population) if self.population else self
+        blocks = source.as_blocks(values)
+        risks = source.predict(blocks, slice(None))[0].sigmoid().mean(-1)[0].numpy()
+        derived = source.derive(blocks)
+        overall = {f"P({self.outcome})": float(np.average(risks, weights=source.rows["weight"][0]))}
+        return overall | {f"p[{name}]": float(derived[f"p[{name}]"].mean()) for name in self.candidates}
 
     def derived_scales(self) -> dict[str, Scale]:
         scales: dict[str, Scale] = {"intercept": "linear"} if self.model.centred else {}
@@ -141,7 +149,7 @@ class LogisticProblem(Regression):
 
     def groupings(self, fitted: np.ndarray) -> Arrays:
         columns = {each.column: self.table[each.column] for each in self.predictors if not each.levels}
-        rows = {"the rows": np.arange(len(fitted)).astype(str)} if self.model.trials else {}
+        rows = {EACH_ROW: np.arange(len(fitted)).astype(str)} if self.model.trials else {}
         return {"the predicted probability": fitted, **columns, **rows}
 
     def torch_likelihood(self, device: str = "cpu") -> Callable[[Blocks], Tensor]:
@@ -196,6 +204,8 @@ def _other_columns(model: Logistic, frame: pd.DataFrame) -> list[str]:
     others = [name for name in frame.columns if name not in used]
     if len(others) > MAX_TERMS:
         raise InputError(f"The table has {len(others):,} other columns; name up to {MAX_TERMS} `predictors`.")
-    if any(not fold(name) for name in others):
-        raise InputError("A column has no name. Name it, or list the `predictors` (--predictors).")
+    for at, name in enumerate(frame.columns):
+        if not fold(name):
+            place = f"after {frame.columns[at - 1]!r}" if at else "at the start"
+            raise InputError(f"The column {place} has no name. Name it, or list the `predictors` (--predictors).")
     return [" ".join(str(name).split()) for name in others]

@@ -22,7 +22,8 @@ INTERCEPTS = ("intercept", "centred_intercept")
 class Logistic(RegressionModel):
     """logit P(outcome = 1) = intercept + the sum of coefficient × predictor.
 
-    Without `predictors`, every other column is one. With `trials`, the outcome counts events.
+    Without `predictors`, every other column is one. With `trials`, the outcome counts events; with `weights`,
+    a row stands for that many subjects. `where` picks rows by their values.
     """
 
     kind = "logistic"
@@ -47,12 +48,17 @@ class Logistic(RegressionModel):
 
     @property
     def column_names(self) -> list[str]:
-        return [self.outcome, *([self.trials] if self.trials else []), *(self.predictors or ())]
+        size = self.trials or self.weights
+        return [self.outcome, *([size] if size else []), *(self.predictors or ()), *self.where]
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [self.outcome]
 
     def default_descriptions(self) -> dict[str, str]:
         intercept = {"centred_intercept": f"normal(0, {DEFAULT_SD})"} if self.centred else {}
         names = ("each coefficient",) if self.predictors is None else self.predictors
-        return intercept | dict.fromkeys(names, f"normal(0, {DEFAULT_SD} / sd of the predictor)")
+        return intercept | dict.fromkeys(names, f"normal(0, {DEFAULT_SD} / spread of the predictor)")
 
     def bind(self, data: Any, candidates: Any = None, wanted: Sequence[str] = ()) -> LogisticProblem:
         from ppl_models.models.logistic.problem import LogisticProblem

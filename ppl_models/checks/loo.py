@@ -1,0 +1,50 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+from torch import Tensor
+
+from ppl_models.checks.diagnostics import MAX_PARETO_K, smoothed_weights
+from ppl_models.models.observations import Observations, spread_out
+from ppl_models.models.regression import Regression
+
+MOST_DRAWS, FEWEST_DRAWS, MOST_TERMS = 2_000, 200, 10**8
+BLOCK = 2**21  # log likelihoods held at once
+EVEN = 0.15  # the sd of log weights that need no smoothing, and whose Pareto k would mean nothing
+
+
+@dataclass(frozen=True)
+class Loo:
+    elpd: float
+    se: float
+    effective_parameters: float
+    unreliable_rows: int  # with Pareto k above 0.7
+    rows_used: int
+    rows: int
+
+
+def loo(problem: Regression, values: Tensor) -> Loo:
+    """Of every row, a block at a time. With frequencies, what is left out is one subject."""
+    rows = problem.rows["weight"].shape[1]
+    values = spread_out(values, int(np.clip(MOST_TERMS // rows, FEWEST_DRAWS, MOST_DRAWS)))
+    counts = problem.rows["weight"][0] if problem.model.weights else np.ones(rows)
+    size, parts = BLOCK // values.shape[-1], []
+    for block in (slice(first, first + size) for first in range(0, rows, size)):
+        log_likelihood = Observations.at(problem, values, block).log_likelihood()[0]
+        parts.append(_pointwise(log_likelihood / counts[block, None]))
+    held_out, fitted, k = np.concatenate(parts, axis=1)
+    variance = np.average((held_out - np.average(held_out, weights=counts)) ** 2, weights=counts)
+    se, unreliable = float(np.sqrt(counts.sum() * variance)), int((k > MAX_PARETO_K).sum())
+    return Loo(float(counts @ held_out), se, float(counts @ (fitted - held_out)), unreliable, rows, rows)
+
+
+def _pointwise(log_likelihood: np.ndarray) -> np.ndarray:
+    """For each row: its log predictive density when it is held out and when it is not, and Pareto k."""
+    log_draws = np.log(log_likelihood.shape[1])
+    held_out, k = log_draws - logsumexp(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
+    for row in np.flatnonzero(log_likelihood.std(1) > EVEN):
+        weights, k[row] = smoothed_weights(-log_likelihood[row])
+        held_out[row] = logsumexp(log_likelihood[row], b=weights)
+    return np.array([held_out, logsumexp(log_likelihood, axis=1) - log_draws, k])
