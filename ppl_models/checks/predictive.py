@@ -7,6 +7,7 @@ from scipy import sparse, stats
 from torch import Tensor
 
 from ppl_models.checks.scatter import EQUAL, Finding, Residuals
+from ppl_models.core.text import number
 from ppl_models.models.observations import Observations, bins, spread_out
 from ppl_models.models.regression import EACH_ROW, Regression
 
@@ -69,15 +70,21 @@ def _of_mean(problem: Regression, observations: Observations) -> list[Finding]:
             p = stats.f.sf(between / len(squares) / ((scatter - between) / rest).clip(1e-300), len(squares), rest)
         else:
             p = stats.chi2.sf(between, len(squares))
-        worst = problem.table.where(np.flatnonzero(codes == squares.mean(1).argmax()))
-        cause = f"It misses the outcome across {name} by more than chance explains, most of all in {worst}."
-        if name == EACH_ROW:
-            cause = (
-                f"The rows stray from it more than counts do, most of all {worst}: overdispersion, or a missing term."
-            )
+        cause = _cause(problem, name, by, codes == squares.mean(1).argmax())
         findings.append(Finding(f"the outcome across {name}", p.mean(), cause))
     if getattr(problem.model, "has_sigma", False) and not problem.sigma_is_free:
         above = stats.chi2.sf(scatter, subjects).mean()
         cause = f"The scatter is {'larger' if above < 0.5 else 'smaller'} than the fixed sigma allows."
         findings.append(Finding("the scatter, given the fixed sigma", 2 * min(above, 1 - above), cause))
     return findings
+
+
+def _cause(problem: Regression, name: str, by: np.ndarray, worst: np.ndarray) -> str:
+    rows = problem.table.where(np.flatnonzero(worst))
+    if name == EACH_ROW:
+        return f"The rows stray from it more than counts do, most of all {rows}: overdispersion, or a missing term."
+    place = f"in {rows}"
+    if by.dtype.kind == "f":
+        low, high = number(by[worst].min()), number(by[worst].max())
+        place = f"at {low}" if low == high else f"from {low} to {high}"
+    return f"It misses the outcome across {name} by more than chance explains, most of all {place}."

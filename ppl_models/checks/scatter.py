@@ -81,13 +81,11 @@ class Residuals:
         freedom = np.bincount(cells, self.rows["subjects"] * kept) - 1
         if len(used := np.flatnonzero(freedom > 0)) < 2 or not squares.any():
             return None
+        freedom = freedom[used]
         # Rounded responses may tie by chance, which is no sign of a tiny sd.
-        rounding = np.diff(np.unique(self.rows["outcome"])).min(initial=np.inf) if (weight == 1).all() else 0
-        freedom, floor = (
-            freedom[used],
-            max(np.nan_to_num(rounding, posinf=0) ** 2 / 4, 1e-6 * squares.sum() / freedom[used].sum()),
-        )
-        variances = np.maximum(squares[used] / freedom, floor)
+        steps = np.diff(np.unique(self.rows["outcome"]))
+        rounding = steps.min() if steps.size and (weight == 1).all() else 0
+        variances = np.maximum(squares[used] / freedom, max(rounding**2 / 4, 1e-6 * squares.sum() / freedom.sum()))
         p = min(1.0, 2 * min(_bartlett(variances, freedom), _trend(variances, freedom)))
         ends = [
             f"{number(variances[at] ** 0.5)} at dose {number(np.median(self.rows['dose'][cells == used[at]]))}"

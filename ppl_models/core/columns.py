@@ -1,6 +1,7 @@
 """A model's columns, taken from a table and checked."""
 
 import datetime
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -82,7 +83,9 @@ class Columns:
         # What else stands in a row that is left out anyway does not matter: it may be a footnote.
         spared = _blanks(frame[list(headings.values())]) if drop_incomplete else np.zeros(len(frame), bool)
         for name, heading in headings.items():
-            column = frame[heading] if name in numeric else _labelled(frame[heading], frame.attrs.get(LABELS, {}))
+            if name in numeric:
+                _refuse_codes(name, frame, heading)
+            column = frame[heading] if name in numeric else labelled(frame, heading)
             self.values[name] = self._read(name, column, name in numeric, name in categorical, spared)
             if frame.attrs.get(NA_IS_DOUBTFUL) and not self.is_numeric(name):
                 self._settle_doubts(name, (levels or {}).get(fold(name), ()), drop_incomplete)
@@ -225,13 +228,24 @@ def _blanks(frame: pd.DataFrame) -> np.ndarray:
     return (frame.isna() | frame.isin([""])).any(axis=1).to_numpy()
 
 
-def _labelled(column: pd.Series, labels: Mapping[Any, Mapping[Any, str]]) -> pd.Series:
-    """Stata and SPSS store a category as codes with labels. Two codes serve as well as numbers."""
-    named = labels.get(column.name, {})
-    if named and column.nunique() > 2 and column.dropna().isin(named).all():
+def labelled(frame: pd.DataFrame, heading: Any) -> pd.Series:
+    """Stata and SPSS store a category as codes with labels."""
+    column, named = frame[heading], frame.attrs.get(LABELS, {}).get(heading)
+    if named and column.dropna().isin(named).all():
         order = pd.unique(pd.Series([named[code] for code in sorted(named)]))
         return column.map(named).astype(pd.CategoricalDtype(order))
     return column
+
+
+def _refuse_codes(name: str, frame: pd.DataFrame, heading: Any) -> None:
+    """Doses coded 1, 2 and 3 and labelled 10 mg, 50 mg and 200 mg are not the numbers 1, 2 and 3."""
+    for code, text in frame.attrs.get(LABELS, {}).get(heading, {}).items():
+        said = re.search(r"\d+(?:[.,]\d+)?", text)
+        differs = float(said[0].replace(",", ".")) != code if said else fold(text) == "placebo" and code != 0
+        if differs and (frame[heading] == code).any():
+            raise InputError(
+                f"Column {name!r} holds codes: {label(code)} stands for {text!r}. Give the amounts themselves."
+            )
 
 
 def as_frame(data: Any) -> pd.DataFrame:

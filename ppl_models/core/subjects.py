@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.columns import Columns, as_numbers, find, fold, label
+from ppl_models.core.columns import Columns, as_numbers, find, fold, label, labelled
 from ppl_models.core.errors import InputError, listed, unknown
 
 SUBJECT_COLUMNS = ("usubjid", "subjid")  # CDISC's; the second is unique only within a study and a site
@@ -19,7 +19,7 @@ def chosen_rows(frame: pd.DataFrame, where: Mapping[str, Sequence[str]]) -> pd.D
     """The rows in which each of these columns has one of its values."""
     chosen = np.ones(len(frame), bool)
     for name, values in where.items():
-        codes, cells = pd.factorize(frame[find(name, frame.columns, "column in `where`:")].astype(object))
+        codes, cells = pd.factorize(labelled(frame, find(name, frame.columns, "column in `where`:")).astype(object))
         keys = _keys(cells)
         for value, key in zip(values, _keys(values), strict=True):
             if key not in keys:
@@ -64,14 +64,21 @@ def refuse_repeated_subjects(frame: pd.DataFrame, named: Collection[str]) -> Non
     )
 
 
-def refuse_totals(frame: pd.DataFrame, table: Columns, sizes: np.ndarray) -> None:
-    """In a table of groups, rows that are called a total and are as large as the others together."""
+def refuse_totals(frame: pd.DataFrame, table: Columns, amounts: np.ndarray) -> None:
+    """In a table of groups, rows that are called a total and add up others. `amounts` (row, kind) should add up."""
     texts = frame.iloc[table.positions].select_dtypes(exclude="number").astype(str).to_numpy()
     for column in texts.T:
         codes, cells = pd.factorize(column)
         totals = np.isin(codes, [code for code, cell in enumerate(cells) if TOTAL.search(fold(cell))])
-        if totals.any() and (~totals).sum() > 1 and sizes[totals].sum() / sizes[~totals].sum() in (1, 2):
+        if totals.any() and (~totals).sum() > 1 and _add_up(amounts[totals], amounts[~totals]):
             raise InputError(
-                f"{column[totals][0]!r}, in {table.where(np.flatnonzero(totals))}, adds up the other rows, and would "
+                f"{column[totals][0]!r}, in {table.where(np.flatnonzero(totals))}, adds up other rows, and would "
                 "count their subjects twice. Remove it, or pick the others with `where`."
             )
+
+
+def _add_up(totals: np.ndarray, others: np.ndarray) -> bool:
+    """Together, as all the others; or the first of them, as the first or the last few."""
+    runs = np.concatenate([others.cumsum(0)[1:], others[::-1].cumsum(0)[1:]])
+    pairs = ((totals.sum(0), others.sum(0)[None]), (totals[0], runs))
+    return any(((sums[:, 0] == total[0]) & np.isclose(sums, total, rtol=0.02).all(1)).any() for total, sums in pairs)

@@ -26,7 +26,7 @@ from ppl_models.models.settings import RegressionModel
 
 FORMAT = 1
 HEADING = (
-    "# Any default priors that stand here are for these data. For other data, delete those that you did not choose.\n"
+    "# The priors that [defaults] repeats were set from these data. For other data, delete them from [model.priors].\n"
 )
 MAX_BYTES = 2**24
 MODELS: dict[str, type[RegressionModel]] = {"logistic": Logistic, "emax": Emax}
@@ -70,6 +70,7 @@ class Analysis(Settings):
     options: Annotated[dict[str, Any], AfterValidator(_options)] = {}  # noqa: RUF012
     reading: Reading = Reading()
     model: Annotated[Any, PlainValidator(_model)]
+    defaults: dict[str, str] = {}  # noqa: RUF012 - those of the model's priors that were written out, not chosen
     candidates: Any = None  # a table for each, or the path of a file
     decision: Decision | None = None
     tolerances: Tolerances = Tolerances()
@@ -102,9 +103,11 @@ class Analysis(Settings):
             if outcomes is not None or not self.design:
                 raise
             data = self.table(outcomes=False)
-        candidates = self.candidate_values()
+        candidates, model = self.candidate_values(), self.model
+        if outcomes is False or (outcomes is None and self.design):  # each simulated trial has defaults of its own
+            model = model.replace(priors={k: v for k, v in model.priors.items() if str(v) != self.defaults.get(k)})
         return {
-            "model": self.model,
+            "model": model,
             "data": data,
             "candidates": candidates,
             "decision": self.decision,
@@ -128,6 +131,8 @@ class Analysis(Settings):
         """Write the analysis with every setting spelled out. Data that came from no file are saved beside it."""
         data = None
         if source:
+            written = {name: prior for name, prior in source.defaults.items() if str(model.priors.get(name)) == prior}
+            settings["defaults"] = written | settings.get("defaults", {})
             data = source.data and _path_from(folder.path, source.data)
             settings = {
                 "reading": source.reading,
@@ -135,15 +140,12 @@ class Analysis(Settings):
                 "design": source.design,
             } | settings
         elif (frame := table()) is not None:
-            frame.to_parquet(written := draft / "data.parquet")
-            data, model = written.rename(draft / folder.name_for_data(written)).name, model.replace(where={})
+            frame.to_parquet(file := draft / "data.parquet")
+            data, model = file.rename(draft / folder.name_for_data(file)).name, model.replace(where={})
         stated = model.model_dump(exclude_none=True, exclude=set() if model.where else {"where"})
-        content: dict[str, Any] = {}
-        for key, value in (
-            {"format": FORMAT, "data": data, "model": {"kind": model.kind} | stated}
-            | settings
-            | {"candidates": dict(candidates)}
-        ).items():
+        settings = {"data": data, "model": {"kind": model.kind} | stated, **settings, "candidates": dict(candidates)}
+        content: dict[str, Any] = {"format": FORMAT}
+        for key, value in settings.items():
             if value or value == 0:
                 content[key] = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
         (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")

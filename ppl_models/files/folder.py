@@ -11,7 +11,7 @@ import tempfile
 import threading
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from ppl_models.core.errors import InputError
@@ -130,11 +130,18 @@ class Folder:
         """Of the last run's files. A report and draws can be made again from an analysis file and its data."""
         if _recipe(self.path) and _recipe(self.path) == _recipe(draft):
             return []
-        with suppress(OSError, ValueError):
-            data = tomllib.loads((self.path / ANALYSIS_FILE).read_text(encoding="utf-8")).get("data")
-            if data is None or (self.path / data).stat().st_mtime <= (self.path / ANALYSIS_FILE).stat().st_mtime + 1:
-                return [name for name in names if not name.endswith((".html", ".nc"))]
+        if self._is_ours(ANALYSIS_FILE) and self._data_are_as_they_were():
+            return [name for name in names if not name.endswith((".html", ".nc"))]
         return names
+
+    def _data_are_as_they_were(self) -> bool:
+        analysis = self.path / ANALYSIS_FILE
+        data = tomllib.loads(analysis.read_text(encoding="utf-8")).get("data")
+        if data is None or self._is_ours(data):  # a design may have no table
+            return True
+        if not (file := self.path / data).exists():
+            return False
+        return max(file.stat().st_mtime_ns, file.stat().st_ctime_ns) <= analysis.stat().st_mtime_ns  # `mv` keeps mtime
 
     def _record(self, draft: Path, files: dict[str, list[str]]) -> None:
         (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": files}, indent=1))

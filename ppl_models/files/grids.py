@@ -10,10 +10,11 @@ import pandas as pd
 
 from ppl_models.core.columns import MAX_ROWS, find, fold
 from ppl_models.core.errors import InputError
-from ppl_models.core.subjects import ERROR_COLUMNS, SUBJECT_COLUMNS
+from ppl_models.core.subjects import SUBJECT_COLUMNS
 
 MAX_COLUMNS = 10_000
 TITLE_ROWS = 50  # within which the header must lie
+SMALL = 2_000  # rows. Any column of such a table may show that a row is a total or an arm, so all are kept
 Rows = Iterator[tuple[int, list[Any]]]  # each with its line number
 
 
@@ -33,13 +34,9 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def needed(header: Sequence[str], columns: Sequence[str], only: bool) -> list[int]:
-    """The positions of the columns to keep. All are, if some may show that a row is not one subject."""
+    """The positions of the columns to keep. Where rows name their subjects, any column may tell a subject's apart."""
     used = {header.index(find(name, header, "column")) for name in columns}
-    return (
-        sorted(used)
-        if only and not set(map(fold, header)) & {*SUBJECT_COLUMNS, *ERROR_COLUMNS}
-        else list(range(len(header)))
-    )
+    return sorted(used) if only and not set(map(fold, header)) & set(SUBJECT_COLUMNS) else list(range(len(header)))
 
 
 def find_header(rows: Sequence[list[Any]], columns: Sequence[str]) -> tuple[Likeness, int, list[str]]:
@@ -71,13 +68,13 @@ def _names(rows: Sequence[list[Any]], at: int) -> list[str]:
 
 
 def as_frame(rows: Rows, columns: Sequence[str], only: bool) -> pd.DataFrame:
-    top = list(islice(rows, TITLE_ROWS))
-    likeness, at, header = find_header([row for _, row in top], columns)
+    top = list(islice(rows, SMALL))
+    likeness, at, header = find_header([row for _, row in top[:TITLE_ROWS]], columns)
     if not likeness.width:
         raise InputError("it is empty.")
     check_size(0, len(header))
     named = max(index for index, name in enumerate(header) if name) + 1
-    kept, lines, body = needed(header, columns, only), [], []
+    kept, lines, body = needed(header, columns, only and len(top) == SMALL), [], []
     for line, row in chain(top[at + 1 :], rows):
         if not any(str(cell).strip() for cell in row):
             continue

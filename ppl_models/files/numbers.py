@@ -1,9 +1,12 @@
 """Numbers written with a decimal comma or with thousands grouped."""
 
 import re
+from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from ppl_models.core.columns import fold
 from ppl_models.core.errors import InputError
 
 SPACES = " \u00a0\u202f\u2009'\u2019"
@@ -16,27 +19,25 @@ def _written_with(mark: str) -> str:
     return rf"[-+−]?(?:(?:{grouped}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
-def with_plain_numbers(frame: pd.DataFrame, decimal: str | None, point_is_usual: bool) -> pd.DataFrame:
-    """Rewrite such cells with a decimal point and no grouping.
+def with_plain_numbers(
+    frame: pd.DataFrame, decimal: str | None, point_is_usual: bool, used: Sequence[str]
+) -> pd.DataFrame:
+    """Rewrite such cells with a decimal point and no grouping, in the `used` columns or else in all.
 
     A cell such as 1,234 can be read both ways. It follows its column, or else the table, or else is refused.
     """
+    wanted = [not used or fold(name) in map(fold, used) for name in frame.columns]
     texts = [
         pd.Series([cell if isinstance(cell, str) else "" for cell in column], frame.index, "string").str.strip()
-        for column in frame.to_numpy().T
+        for column in frame.to_numpy().T[wanted]
     ]
     fits = [{mark: text.str.fullmatch(_written_with(mark)).astype(bool) for mark in OTHER} for text in texts]
     shown = [{mark for mark in OTHER if (fit[mark] & ~fit[OTHER[mark]]).any()} for fit in fits]
     result = frame.copy()
-    for at, (text, fit) in enumerate(zip(texts, fits, strict=True)):
-        marks = {decimal} if decimal else shown[at] or set().union(*shown)
+    for at, text, fit, own in zip(np.flatnonzero(wanted), texts, fits, shown, strict=True):
+        marks = {decimal} if decimal else own or set().union(*shown)
         both_ways = fit["."] & fit[","] & text.str.contains(r"[.,]").astype(bool)
-        if (
-            point_is_usual
-            and marks == {","}
-            and not (decimal or shown[at])
-            and text[both_ways].str.contains(r"\.").any()
-        ):
+        if point_is_usual and marks == {","} and not (decimal or own) and text[both_ways].str.contains(r"\.").any():
             marks = set(OTHER)  # a comma in another column is too little to turn 1.250 into 1250
         if len(marks) != 1:
             doubtful = both_ways & text.str.contains(",").astype(bool) if point_is_usual and not marks else both_ways

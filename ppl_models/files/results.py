@@ -53,7 +53,15 @@ def save(comparison: Comparison, path: Path, inputs: Iterable[Path], analysis: A
             settings = {"seed": fit.origin.seed, "decision": fit.origin.rule, "tolerances": comparison.tolerances}
             problem = fit.review.problem
             model, data = problem.resolved_model(), problem.table.as_given
-            Analysis.write(model, data, problem.candidates, analysis, run | settings, draft, folder)
+            Analysis.write(
+                model,
+                data,
+                problem.candidates,
+                analysis,
+                run | settings | {"defaults": problem.default_texts()},
+                draft,
+                folder,
+            )
     return path / REPORT
 
 

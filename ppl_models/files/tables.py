@@ -16,7 +16,7 @@ from pydantic import Field
 from ppl_models.core.columns import LABELS, MAX_ROWS, NA_IS_DOUBTFUL, find, fold
 from ppl_models.core.errors import InputError, listed
 from ppl_models.core.settings import Settings
-from ppl_models.files.grids import TITLE_ROWS, Rows, as_frame, check_size, find_header, needed
+from ppl_models.files.grids import SMALL, TITLE_ROWS, Rows, as_frame, check_size, find_header, needed
 from ppl_models.files.numbers import with_plain_numbers
 
 MAX_BYTES = 2**30
@@ -109,18 +109,16 @@ def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> p
 
     frame = as_frame(rows(), columns, only)
     if delimiter != "," or '"' in text or reading.decimal == ",":  # or else no cell can hold a comma
-        frame = with_plain_numbers(frame, reading.decimal, point_is_usual=delimiter == ",")
+        frame = with_plain_numbers(frame, reading.decimal, delimiter == ",", columns if only else ())
     frame.attrs[NA_IS_DOUBTFUL] = not reading.keep_na
     return frame
 
 
 def _swallows_rows(row: list[str], delimiter: str) -> bool:
-    """Whether a cell of several lines holds as many delimiters as a row does, and numbers between them."""
+    """Whether a cell of several lines holds as many delimiters as a row does, and numbers or a lone quote."""
     number = rf"(?:^|{re.escape(delimiter)}) *[-+]?[\d.,]*\d *(?:$|{re.escape(delimiter)})"
-    return any(
-        "\n" in cell and cell.count(delimiter) >= max(len(row) - 1, 1) and re.search(number, cell, re.MULTILINE)
-        for cell in row
-    )
+    long = [cell for cell in row if "\n" in cell and cell.count(delimiter) >= max(len(row) - 1, 1)]
+    return any(cell[0] in (delimiter, "\n") or re.search(number, cell, re.MULTILINE) for cell in long)
 
 
 def _excel(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
@@ -141,7 +139,7 @@ def _excel(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> 
                 f"the sheets {listed(map(repr, best))} could each be the data. Name the `sheet` (--sheet)."
             )
         frame = as_frame(enumerate(cells((best or sheets)[0], MAX_ROWS), 1), columns, only)
-    return with_plain_numbers(frame, reading.decimal, point_is_usual=True)
+    return with_plain_numbers(frame, reading.decimal, True, columns if only else ())
 
 
 def _parquet(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> pd.DataFrame:
@@ -151,7 +149,7 @@ def _parquet(path: Path, columns: Sequence[str], only: bool, reading: Reading) -
     check_size(metadata.num_rows, metadata.num_columns)
     schema = metadata.schema.to_arrow_schema()
     names = [name for name in schema.names if not name.startswith("__index_level_")]
-    kept = [names[at] for at in needed(names, columns, only)]
+    kept = [names[at] for at in needed(names, columns, only and metadata.num_rows >= SMALL)]
     frame = parquet.read_table(path, columns=kept).to_pandas(ignore_metadata=True)
     for column in (schema.pandas_metadata or {}).get("columns", ()):  # Parquet stores a category of numbers plainly
         if column["pandas_type"] == "categorical" and column["field_name"] in frame:

@@ -19,7 +19,7 @@ def moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
 def spread(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The sd over the rows, unless most have one value. Then rarity shrinks the sd, but not the size of a difference.
 
-    It is then about half the distance of the others from that value: for two values, the sd if they were as common.
+    It is then at least half the mean distance of the others from that value: for two values, half the range.
     """
     mean, sd = moments(values, weights)
     present = np.broadcast_to(weights > 0, values.shape)
@@ -28,7 +28,7 @@ def spread(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     for usual in (low, high, np.take_along_axis(values, nearest[:, None], 1)[:, 0]):
         distance = np.abs(values - usual[:, None])
         mostly = ((weights * (distance == 0)).sum(1) > weights.sum(1) / 2) & (low < high)
-        typical = (weights * distance**2).sum(1) / np.where(mostly, (weights * distance).sum(1), 1)
+        typical = (weights * distance).sum(1) / np.where(mostly, (weights * (distance > 0)).sum(1), 1)
         sd = np.where(mostly, np.maximum(sd, typical / 2), sd)
     return np.where(low < high, sd, 0)
 

@@ -228,6 +228,10 @@ class Regression(Problem):
         reference = {each.column: each.levels[0] for each in self.predictors if each.levels}
         return self.model.replace(priors=self.explicit_priors(), reference=reference)
 
+    def default_texts(self) -> dict[str, str]:
+        """The priors that the user did not state."""
+        return {name: str(prior) for name, prior in self.explicit_priors().items() if name not in self.stated}
+
     def with_default_priors(self) -> Self:
         """The same problem without the user's priors. Fixed values are structure, and stay."""
         return self.changed(model=self.model.replace(priors=self._structural()))

@@ -20,7 +20,7 @@ from ppl_models.core.subjects import chosen_rows, refuse_repeated_subjects, refu
 if TYPE_CHECKING:
     from ppl_models.models.regression import Regression
 
-FREQUENCY_NAMES = ("freq", "frequency", "weight", "weights", "_freq_")
+FREQUENCY_NAMES = ("freq", "frequency", "count", "counts", "weight", "weights", "_freq_")
 
 
 def parse_priors(given: Any) -> dict[str, Stated]:
@@ -110,7 +110,15 @@ class RegressionModel(Settings):
                 raise InputError(f"Column {self.weights!r} is 0 in every row.")
             table.keep(counted)
         if size := self.trials or self.weights or getattr(self, "n", None):
-            refuse_totals(frame, table, table.counts(size, 1))
+            sizes, outcome = table.counts(size, 1), table[self.outcome_columns[0]]
+            # A total has the sum of the events too, or the mean of the means.
+            sums = [] if self.weights else [outcome if self.trials else sizes * outcome]
+            refuse_totals(frame, table, np.column_stack([sizes, *sums]))
+        elif found := [name for name in frame if fold(name) in ("freq", "_freq_") and name not in self.column_names]:
+            raise InputError(
+                f"Column {found[0]!r} seems to say how many subjects each row stands for. Name it as `weights` "
+                "(--weights), or else remove it."
+            )
         return table
 
     def with_placeholders(self, design: pd.DataFrame) -> pd.DataFrame:
@@ -125,6 +133,7 @@ class RegressionModel(Settings):
     def _named_levels(self) -> dict[str, set[str]]:
         """Of each category, by its `reference` or by a prior such as that of `smoker[NA]`."""
         named = [*self.reference.items(), *(name.removesuffix("]").partition("[")[::2] for name in self.priors)]
+        named += [(column, value) for column, values in self.where.items() for value in values]
         levels: dict[str, set[str]] = {}
         for column, level in named:
             levels.setdefault(fold(column), set()).add(fold(level))
@@ -163,7 +172,7 @@ def _are_frequencies(events: np.ndarray, trials: np.ndarray, patterns: np.ndarra
         return False
     kinds = np.unique(patterns, axis=0, return_inverse=True)[1].ravel()
     ones = np.bincount(kinds, events)[kinds] / np.bincount(kinds)[kinds]
-    paired = ((ones > 0) & (ones < 1)).mean() > 0.5 and events.mean() > 0.3
-    return fold(heading) in FREQUENCY_NAMES or bool(
-        paired and (len(np.unique(trials)) > 2 or trials.max() > 2 * trials.min())
-    )
+    paired = ((ones > 0) & (ones < 1)).mean() > 0.3 and events.mean() > 0.3
+    # An escalation's cohorts are small, and arms are of like size.
+    uneven = trials.max() > 2 * trials.min() or (trials.max() >= 10 and len(np.unique(trials)) > 2)
+    return fold(heading) in FREQUENCY_NAMES or bool(paired and uneven)

@@ -96,6 +96,7 @@ def _priors(study: DesignStudy) -> Table:
     rows = [[name, "stated", f"{prior:.6g}"] for name, prior in problem.stated.items()]
     rows += [[name, "default", words] for name, words in defaults.items() if name not in problem.stated]
     caption = "Each simulated trial gets its own default priors, as its real analysis would."
+    caption = caption if problem.default_texts() else ""
     return Table(["parameter", "source", "prior"], rows, caption, words=3)
 
 

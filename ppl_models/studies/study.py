@@ -119,6 +119,7 @@ class Study(ABC):
                 draft / f"{self.kind}.csv", index=False
             )
             settings = {"seed": self.seed, "engines": plan.engines, "decision": plan.rule, self.kind: self.settings}
+            settings["defaults"] = {k: v for k, v in plan.problem.default_texts().items() if k in self.model.priors}
             Analysis.write(self.model, self.data, plan.problem.candidates, analysis, settings, draft, output)
         return output.path / REPORT
 

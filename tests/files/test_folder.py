@@ -45,6 +45,16 @@ def test_the_same_run_again_leaves_nothing_behind(tmp_path):
     assert contents(tmp_path).keys() == before
 
 
+def test_draws_are_kept_once_their_data_file_has_changed(command, tmp_path):
+    flags = "--model", "logistic", "--outcome", "success", "--seed", 1, "--out", tmp_path / "out"
+    drawn = []
+    for seed in (1, 2):
+        ppl.simulate_logistic(seed=seed).to_csv(tmp_path / "data.csv", index=False)
+        command("fit", tmp_path / "data.csv", *flags)
+        drawn.append((tmp_path / "out" / "torch-metropolis.nc").read_bytes())
+    assert (tmp_path / "out" / "earlier-1-torch-metropolis.nc").read_bytes() == drawn[0] != drawn[1]
+
+
 def test_a_fit_keeps_a_studys_table(tmp_path):
     study = ppl.calibrate(MODEL, ppl.simulate_logistic(seed=1), engines=["torch-vi"], trials=20, seed=1)
     study.save(tmp_path)

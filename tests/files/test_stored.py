@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import ppl_models as ppl
@@ -25,3 +27,13 @@ def test_study_chunks_are_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr("ppl_models.studies.calibration.fit_batch", None)  # nothing may be run again
     arguments = ppl.load(STORED / "analysis.toml").arguments()
     assert ppl.calibrate(**arguments, engines=["torch-vi"], trials=20, out=tmp_path).sums["ranks"][0, 0].sum() == 20
+
+
+def test_a_design_from_format_1_repeats_without_its_chunks(command, tmp_path):
+    """They came from default priors that were fixed once, and must not mix with new ones."""
+    shutil.copytree(STORED / "design", tmp_path / "old")
+    shutil.copytree(STORED / "design" / "chunks", tmp_path / "new" / "chunks")
+    assert command("design", tmp_path / "old" / "analysis.toml", "--out", tmp_path / "new")[0] == 0
+    assert len(list((tmp_path / "new" / "chunks").iterdir())) == 2
+    stored, again = (pd.read_csv(tmp_path / name / "design.csv").query("measure == 'width'") for name in ("old", "new"))
+    np.testing.assert_allclose(again["value"], stored["value"], rtol=0.1)

@@ -186,11 +186,25 @@ def test_codes_with_labels_or_stored_as_a_category_are_a_category(tmp_path):
     assert MODEL.bind(ppl.read_table(tmp_path / "data.parquet")).terms == ["site[2]", "site[3]"]
 
 
+def test_labels_decide_what_a_code_means(tmp_path):
+    frame = pd.DataFrame({"dose": [1, 2, 1, 2], "y": [0, 0, 1, 0], "sex": [1, 1, 1, 2]})
+    labels = {"dose": {1: "Placebo", 2: "10 mg"}, "y": {0: "Yes", 1: "No"}, "sex": {1: "F", 2: "M"}}
+    pyreadstat.write_dta(frame, str(path := tmp_path / "data.dta"), variable_value_labels=labels)
+    with pytest.raises(ppl.InputError, match="1 stands for 'Placebo'"):
+        ppl.Emax(dose="dose", events="y").bind(ppl.read_table(path))
+    assert ppl.Logistic(outcome="y", where={"sex": "F"}).bind(ppl.read_table(path)).rows["outcome"].tolist() == [
+        [1, 1, 0]
+    ]
+
+
 @pytest.mark.parametrize("ditto", [(1, 2), (1, 4), (0, 3)])
 def test_ditto_marks_do_not_swallow_rows_but_a_note_may_have_lines(tmp_path, ditto):
     lines = [f"{at}\t{at / 2}\t" + '"' * (at in ditto) for at in range(6)]
     (path := tmp_path / "data.tsv").write_text("\n".join(["dose\tresponse\tnote", *lines]))
     with pytest.raises(ppl.InputError, match=f"quote opened on line {ditto[0] + 2}"):
+        ppl.read_table(path)
+    path.write_text('arm,sex,y\na,F,yes\n",M,no\nb,F,no\n",M,yes\n')
+    with pytest.raises(ppl.InputError, match="quote opened on line 3"):
         ppl.read_table(path)
     CLEAN.assign(note="first, then\nsecond, and third, last").to_csv(path, index=False)
     assert len(ppl.read_table(path)) == 5
@@ -256,6 +270,6 @@ def test_rs_own_format_and_a_deeply_nested_analysis_get_advice(tmp_path):
     (tmp_path / "data.rds").write_bytes(b"\x1f\x8b")
     with pytest.raises(ppl.InputError, match=r"write\.csv"):
         ppl.read_table(tmp_path / "data.rds")
-    (tmp_path / "deep.toml").write_text("a = " + "[" * 2_000 + "]" * 2_000)
+    (tmp_path / "deep.toml").write_text("a = " + "[" * 200_000 + "]" * 200_000)
     with pytest.raises(ppl.InputError, match="too deeply"):
         ppl.load(tmp_path / "deep.toml")

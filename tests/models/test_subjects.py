@@ -83,6 +83,11 @@ def test_a_default_prior_does_not_widen_as_a_value_gets_rare(values, sd):
         assert ppl.Logistic(outcome="y").bind(frame).priors["x"].sd == pytest.approx(sd)
 
 
+def test_one_large_value_does_not_narrow_a_default_prior_beyond_its_sd():
+    frame = pd.DataFrame({"x": np.repeat([0, 1, 2, 100], [120, 40, 39, 1]), "y": [0, 1] * 100})
+    assert ppl.Logistic(outcome="y").bind(frame).priors["x"].sd == pytest.approx(2.5 / frame["x"].std())
+
+
 @pytest.mark.parametrize(("dose", "mean"), [(10, 0.5), (500, -300), (0.01, 2)])
 def test_an_arm_that_carries_no_information_changes_nothing(dose, mean, tmp_path):
     arms = pd.DataFrame({"dose": [0, 5, 20, 80], "y": [-1.1, -3.0, -5.9, -7.2], "se": 0.6})
@@ -104,6 +109,8 @@ FREQUENCIES = pd.DataFrame({"treated": [1, 1, 0, 0], "cured": [1, 0, 1, 0], "n":
 def test_frequencies_are_weights_and_never_trials():
     with pytest.raises(ppl.InputError, match="--weights"):
         ppl.fit(ppl.Logistic(outcome="cured", trials="n"), FREQUENCIES)
+    with pytest.raises(ppl.InputError, match=r"'Freq' seems.*--weights"):
+        ppl.fit(ppl.Logistic(outcome="cured", predictors="treated"), FREQUENCIES.rename(columns={"n": "Freq"}))
     subjects = FREQUENCIES.loc[FREQUENCIES.index.repeat(FREQUENCIES.n)].drop(columns="n")
     weighted, spelled_out = (
         ppl.fit(ppl.Logistic(outcome="cured", weights="n"), FREQUENCIES, seed=1),
@@ -117,8 +124,8 @@ def test_frequencies_are_weights_and_never_trials():
 
 
 def test_counts_that_happen_to_be_0_or_1_are_still_counts():
-    cohorts = pd.DataFrame({"dose": [1, 2, 4, 4, 8], "toxic": [0, 0, 1, 0, 1], "n": [3, 3, 3, 3, 6]})
-    assert ppl.Emax(dose="dose", events="toxic", trials="n").bind(cohorts).rows["weight"].sum() == 18
+    cohorts = pd.DataFrame({"dose": [1, 1, 2, 2, 4, 4], "toxic": [0, 1, 0, 1, 1, 0], "n": [3, 3, 3, 6, 4, 3]})
+    assert ppl.Emax(dose="dose", events="toxic", trials="n").bind(cohorts).rows["weight"].sum() == 22
 
 
 def test_visits_are_not_subjects(command, faults, tmp_path):
@@ -156,7 +163,19 @@ def test_a_total_is_no_arm_but_a_level_may_be_called_total():
     model = ppl.Logistic(outcome="ev", trials="n")
     with pytest.raises(ppl.InputError, match="'Total', in row 3, adds up"):
         model.bind(arms)
-    assert len(model.bind(arms.assign(n=60)).terms) == 3
+    assert len(model.bind(arms.assign(ev=[5, 12, 25, 90])).terms) == 3
+    with pytest.raises(ppl.InputError, match="'All active', in row 3"):
+        model.bind(arms.assign(arm=["Placebo", "Low", "High", "All active"], ev=[5, 12, 25, 37], n=[50, 50, 50, 100]))
+
+
+def test_the_command_sees_a_total_in_a_column_that_the_model_does_not_use(command, tmp_path):
+    arms = pd.DataFrame(
+        {"sex": ["F", "M", "Total"] * 2, "dose": [0] * 3 + [9] * 3, "r": [2, 3, 5, 7, 6, 13], "n": [20, 30, 50] * 2}
+    )
+    arms.assign(cost="1,500").to_csv(tmp_path / "arms.csv", index=False)
+    flags = "--model", "emax", "--dose", "dose", "--events", "r", "--trials", "n", "--out", tmp_path / "out"
+    assert "'Total', in lines 4, 7, adds up" in command("priors", tmp_path / "arms.csv", *flags)[2]
+    assert command("priors", tmp_path / "arms.csv", *flags, "--where", "sex=F", "--where", "sex=M")[0] == 0
 
 
 @pytest.mark.parametrize("name", ["sigma", "ed50_sd", "x", "table", "coefficients", "covariates", "constants"])

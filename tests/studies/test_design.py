@@ -139,3 +139,17 @@ def test_the_true_curve_is_shown_as_probabilities_and_a_plan_repeats_without_dat
     assert first == second
     assert first["scenarios"][0]["true_means"]["dose 10"] == pytest.approx(1 / (1 + np.exp(-1.1)))
     assert "needs a table" in command("fit", tmp_path / "plan.toml", "--out", tmp_path / "c")[2]
+
+
+def test_the_defaults_that_a_fit_wrote_out_are_no_truth_and_are_not_frozen(command, tmp_path):
+    ppl.fit(DEFAULTS.replace(priors={"hill": "range(1, 2)"}), ppl.simulate_emax(seed=1), seed=1).save(tmp_path)
+    with (tmp_path / "analysis.toml").open("a") as file:
+        file.write("[design.truth]\ne0 = 0\nemax = 0\ned50 = 5\n")
+    assert list(ppl.load(tmp_path / "analysis.toml").arguments()["model"].priors) == ["hill"]
+    assert "leaves out sigma." in command("design", tmp_path / "analysis.toml", "--out", tmp_path / "design")[2]
+
+
+def test_new_doses_are_balanced_over_the_covariates():
+    frame = pd.DataFrame({"dose": np.repeat([0, 10], 20), "sex": ["F", "M"] * 20, "response": range(40)})
+    design = DEFAULTS.replace(covariates="sex").bind(frame).redesigned(None, [0, 20]).frame()
+    assert design.groupby(["dose", "sex"]).size().tolist() == [10] * 4

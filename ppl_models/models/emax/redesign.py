@@ -27,8 +27,9 @@ def redesigned_frame(problem: EmaxProblem, model: Emax, n: int | None, doses: Se
     order = np.lexsort([problem.rows[name][0] for name in ("dose", "group") if name in problem.rows])
     lenders = order[subjects[order].cumsum().searchsorted((np.arange(total) + 0.5) * subjects.sum() / total)]
     frame = problem.frame().iloc[lenders].reset_index(drop=True)
-    if doses:
-        frame[model.dose] = np.resize(doses, total)
+    if doses:  # dealt out in turn among subjects who are alike, so that the arms are balanced
+        frame = frame.sort_values([*([model.group] if model.group else []), *model.covariates], kind="stable")
+        frame = frame.reset_index(drop=True).assign(**{model.dose: np.resize(doses, total)})
     if frame[model.dose].nunique() < len(set(doses or problem.doses[: min(len(problem.doses), 2)])):
         raise InputError(f"{total} subjects are too few for these doses.")
     if size := model.n or model.trials:
