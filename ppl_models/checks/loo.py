@@ -42,9 +42,13 @@ def loo(problem: Regression, values: Tensor) -> Loo:
 
 def _pointwise(log_likelihood: np.ndarray) -> np.ndarray:
     """For each row: its log predictive density when it is held out and when it is not, and Pareto k."""
-    log_draws = np.log(log_likelihood.shape[1])
-    held_out, k = log_draws - logsumexp(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
-    for row in np.flatnonzero(log_likelihood.std(1) > EVEN):
+    centre, uneven = log_likelihood.mean(1), np.flatnonzero(log_likelihood.std(1) > EVEN)
+    with np.errstate(all="ignore"):  # rows that overflow are uneven, and are done again below
+        ratios = np.exp(log_likelihood - centre[:, None])
+        held_out, fitted = centre - np.log((1 / ratios).mean(1)), centre + np.log(ratios.mean(1))
+    k = np.zeros(len(log_likelihood))
+    for row in uneven:
         weights, k[row] = smoothed_weights(-log_likelihood[row])
         held_out[row] = logsumexp(log_likelihood[row], b=weights)
-    return np.array([held_out, logsumexp(log_likelihood, axis=1) - log_draws, k])
+        fitted[row] = logsumexp(log_likelihood[row], b=1 / len(weights))
+    return np.array([held_out, fitted, k])
