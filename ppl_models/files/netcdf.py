@@ -91,4 +91,4 @@ def write_draws(fit: Fit, path: Path) -> None:
     """The log likelihood is left out: it would be hundreds of times the size of the draws."""
     # HDF5 does not survive a full disk, so it writes to memory.
     to_tree(fit, log_likelihood=False).to_netcdf(content := io.BytesIO(), engine="h5netcdf")
-    path.write_bytes(content.getbuffer())
+    path.write_bytes(content.getvalue())

@@ -80,6 +80,7 @@ def test_agree_spares_its_inputs_and_its_own_draws_are_kept(tmp_path):
     assert drawn in contents(tmp_path).values()  # no analysis file could make them again
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_full_disk_gives_one_message_and_leaves_the_earlier_results_whole(command, tmp_path):
     analysis = ppl.example("go_no_go").data.with_name("go_no_go.toml")

@@ -26,7 +26,8 @@ def read_table(model: Emax, frame: pd.DataFrame) -> Columns:
     groups = [model.group] if model.group else []
     table = model.read_columns(frame, numeric, model.covariates, either=labelled, categorical=groups)
     errors = [name for name in frame if fold(name) in ERROR_COLUMNS and fold(name) not in map(fold, model.column_names)]
-    if errors and model.has_sigma and not model.sd and len(table.index) <= MOST_ARMS:
+    plain = model.has_sigma and not (model.sd or model.covariates or model.group)
+    if errors and plain and len(np.unique(table[model.dose])) == len(table.index) <= MOST_ARMS:
         raise InputError(
             f"The table has a column {errors[0]!r}, so its rows seem to be the means of arms, but each would count as "
             "one subject. Name their `se` (--se), or their `sd` and `n`; or else remove that column."
