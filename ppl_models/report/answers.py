@@ -145,7 +145,7 @@ def prior(fit: Fit, trusted: bool) -> Answer:
         return Answer(question, "Not checked", "plain", "The check needs a trusted fit with each set of priors.")
     if not found:
         return Answer(question, "Cannot tell", "doubt", "No parameter has a default prior to try instead.")
-    tried, holds = f"With {in_words(review.sensitivities)}", "the decision holds"
+    tried, holds = f"With {in_words(review.sensitivities)},", "the decision holds"
     if any(each.moved for each in found):
         return Answer(question, "The estimates do", "doubt", f"{tried} {holds}, but a parameter moves.")
     if loose := review.following_priors:
