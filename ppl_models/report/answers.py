@@ -223,4 +223,6 @@ def _distance(comparison: Comparison) -> Answer | None:
         answer = "Too far" if far else "Borderline"
     detail = in_words(f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items())
     tone: Tone = "good" if len(close) == len(ran) else "bad" if far else "doubt"
-    return Answer("How far is the VI optimum from the posterior?", answer, tone, f"The KL divergence is {detail}.")
+    paired = any(set(names) <= comparison.fits.keys() for names in FAMILIES.values())
+    question = f"How far is {'that' if paired else 'the VI'} optimum from the posterior?"
+    return Answer(question, answer, tone, f"The KL divergence is {detail}.")
