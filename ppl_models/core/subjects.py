@@ -20,11 +20,11 @@ def chosen_rows(frame: pd.DataFrame, where: Mapping[str, Sequence[str]]) -> pd.D
     chosen = np.ones(len(frame), bool)
     for name, values in where.items():
         codes, cells = pd.factorize(labelled(frame, find(name, frame.columns, "column in `where`:")).astype(object))
-        keys = _keys(cells)
-        for value, key in zip(values, _keys(values), strict=True):
+        keys, wanted = _keys(cells), _keys(values)
+        for value, key in zip(values, wanted, strict=True):
             if key not in keys:
                 raise unknown(f"value of {name!r} in `where`:", value, map(label, cells))
-        chosen &= np.isin(codes, [code for code, key in enumerate(keys) if key in _keys(values)])
+        chosen &= np.isin(codes, [code for code, key in enumerate(keys) if key in wanted])
     if where and not chosen.any():
         raise InputError("No row meets every condition in `where`.")
     return frame[chosen] if where else frame
@@ -36,14 +36,14 @@ def _keys(cells: Collection[object]) -> list[float | str]:
     return [fold(cell) if np.isnan(number) else number for cell, number in zip(cells, numbers, strict=True)]
 
 
-def refuse_repeated_subjects(frame: pd.DataFrame, named: Collection[str]) -> None:
+def refuse_repeated_subjects(frame: pd.DataFrame, table: Columns, named: Collection[str]) -> None:
     """Rows are taken to be independent, unless the model itself has the subject among its `named` columns."""
     headings = {fold(name): name for name in frame.columns[~frame.columns.duplicated()]}
     subject = next((name for name in SUBJECT_COLUMNS if name in headings), None)
     if subject is None or set(map(fold, named)) & set(SUBJECT_COLUMNS):
         return
     keys = [headings[name] for name in ([subject] if subject == "usubjid" else [subject, *WITHIN]) if name in headings]
-    frame = frame.loc[:, ~frame.columns.duplicated()]
+    frame = frame.iloc[table.positions].loc[:, ~frame.columns.duplicated()]
     frame = frame[frame[keys[0]].notna() & (frame[keys[0]].astype(str).str.strip() != "")]
     repeated = frame[frame.duplicated(keys, keep=False)]
     if repeated.empty:

@@ -247,8 +247,9 @@ class Regression(Problem):
         A lognormal's log sd grows by the square root, since its range grows exponentially with that.
         """
         defaults, rescaled = self.with_default_priors().priors, self.explicit_priors()
+        structural = self._structural()
         for name, prior in rescaled.items():
-            if isinstance(prior, Prior) and prior == defaults.get(name) and name not in self._structural():
+            if isinstance(prior, Prior) and prior == defaults.get(name) and name not in structural:
                 rescaled[name] = prior.rescaled(factor**0.5 if isinstance(prior, LogNormal) else factor)
         return self.changed(model=self.model.replace(priors=rescaled))
 

@@ -102,9 +102,7 @@ class RegressionModel(Settings):
         either = others.get("either", []) + [name for name in predictors if name not in stated]
         frame = chosen_rows(frame, self.where)
         table = Columns(frame, numeric, categorical, either, self.drop_incomplete, self._named_levels())
-        refuse_repeated_subjects(
-            frame.iloc[table.positions], [name for name in self.column_names if name not in self.where]
-        )
+        refuse_repeated_subjects(frame, table, [name for name in self.column_names if name not in self.where])
         if self.weights:
             if not (counted := table.counts(self.weights, 0) > 0).any():
                 raise InputError(f"Column {self.weights!r} is 0 in every row.")

@@ -53,9 +53,8 @@ def centre_and_scale(problem: EmaxProblem) -> tuple[np.ndarray, np.ndarray]:
     if model.se:
         variance += (counted / np.where(rows["weight"] > 0, rows["weight"], 1)).sum(1) / subjects
     sigma = problem.stated.get("sigma")
-    if model.has_sigma and isinstance(
-        sigma, float
-    ):  # no less than the noise, which a small trial may happen not to show
+    if model.has_sigma and isinstance(sigma, float):
+        # No less than the noise, which a small trial may happen not to show.
         variance = np.maximum(variance, sigma**2)
     if not variance.all():
         raise InputError(
