@@ -8,6 +8,8 @@ from scipy import signal, stats
 
 import ppl_models as ppl
 from comparisons.common import read_flags
+from ppl_models.core.elements import as_scalars
+from ppl_models.results.quantities import Quantities
 
 CHAINS, DRAWS = 4, 10_000  # the budget of `compare`: an ESS of 40,000
 
@@ -107,7 +109,7 @@ FAULTS = {
 def verdict(reference, other):
     """The draws are exact, so the reference's convergence needs no check."""
     sets = {
-        name: ppl.Fit(name, {f"x[{at}]": draws[..., at] * 1.0 for at in range(draws.shape[-1])}, {}, sampler=False)
+        name: ppl.Fit(name, Quantities(as_scalars("x", draws * 1.0)), sampler=False)
         for name, draws in (("reference", reference), ("other", other))
     }
     return ppl.agree(sets).verdicts["other"]

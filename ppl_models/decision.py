@@ -3,18 +3,17 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from statistics import NormalDist
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from ppl_models.core.columns import find
 from ppl_models.core.errors import InputError
+from ppl_models.core.outline import Outline
 from ppl_models.core.priors import NUMBER, Range, parse_number
-from ppl_models.core.problem import Problem
 from ppl_models.core.settings import Settings
+from ppl_models.data.columns import find
 
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 COMPARISON = rf"\s*(<=|>=|<|>)\s*({NUMBER})\s*"
@@ -30,7 +29,7 @@ HOLDS, TOO_CLOSE, FAILS = 1, 0, -1
 
 # Draws have shape (..., chain, draw), and `Error` gives the Monte Carlo standard error of their mean.
 Quantities = Mapping[str, np.ndarray]
-Error = Callable[[np.ndarray], np.ndarray]
+Error = Callable[[np.ndarray], np.ndarray | float]
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Event:
             raise InputError(f"{text!r} is not an event such as 'ed50 < 10', with one bound.")
         return cls(match[1], match[2], parse_number(match[3]))
 
-    def happens(self, values: Any) -> Any:
+    def happens(self, values: np.ndarray) -> np.ndarray:
         return OPERATORS[self.comparison](values, self.bound)
 
 
@@ -120,6 +119,9 @@ class Call:
     def too_close(self) -> bool:
         return self.reason == CASES["too close"][1]
 
+    def undecided(self, reason: str) -> Self:
+        return replace(self, decision="undecided", reason=reason)
+
 
 CASES: dict[str, tuple[str, str | None]] = {
     "harm": ("no-go", "The effect at the top dose is clearly in the wrong direction."),
@@ -151,56 +153,56 @@ class Decision(Settings):
     def conditions(self) -> list[Condition]:
         return parse_rule(self.go) + ([] if self.stop is None else parse_rule(self.stop))
 
-    def subjects(self, problem: Problem) -> dict[str, dict[str, str]]:
+    def subjects(self, outline: Outline) -> dict[str, dict[str, str]]:
         """What is decided on, each with the quantity that every name in the rules stands for."""
         names = {condition.quantity for condition in self.conditions()}
-        each_candidate = "p" in names and bool(problem.candidates)
-        if "p" in names and not each_candidate and "p" not in problem.scales:
+        each_candidate = "p" in names and bool(outline.candidates)
+        if "p" in names and not each_candidate and "p" not in outline.scales:
             raise InputError("The go rule is on `p`, a candidate's probability, but there is no candidate.")
         fixed = {
-            name: name if name in problem.scales else find(name, problem.scales, "quantity in a rule:")
+            name: name if name in outline.scales else find(name, outline.scales, "quantity in a rule:")
             for name in names - ({"p"} if each_candidate else set())
         }
         if each_candidate:
-            return {name: fixed | {"p": f"p[{name}]"} for name in problem.candidates}
+            return {name: fixed | {"p": f"p[{name}]"} for name in outline.candidates}
         return {"compound": fixed}
 
-    def quantities(self, problem: Problem) -> list[str]:
-        """The quantities that the decision reads. Refuses rules that do not fit the problem."""
-        names = sorted({name for subject in self.subjects(problem).values() for name in subject.values()})
-        if self.better is None and (potency := set(names) & set(problem.potencies)):
+    def quantities(self, outline: Outline) -> list[str]:
+        """The quantities that the decision reads. Refuses rules that do not fit the outline."""
+        names = sorted({name for subject in self.subjects(outline).values() for name in subject.values()})
+        if self.better is None and (potency := set(names) & set(outline.potencies)):
             raise InputError(
                 f"The rule names {min(potency)}, but a harmful compound can be potent too. Say which way the "
                 "response improves: `better` (--better) is 'higher' or 'lower'."
             )
-        if self.better and not problem.benefit:
+        if self.better and not outline.benefit:
             raise InputError("`better` belongs to a dose-response model. Leave it out.")
-        if self.better and problem.target_direction not in (None, self.better):
+        if self.better and outline.target_direction not in (None, self.better):
             raise InputError(
-                f"`target_effect` asks for a {problem.target_direction} response, but {self.better} is better. "
+                f"`target_effect` asks for a {outline.target_direction} response, but {self.better} is better. "
                 "An effect is the response less placebo's, so a fall is negative."
             )
-        return list(dict.fromkeys([*names, *self._benefits(problem, names)]))
+        return list(dict.fromkeys([*names, *self._benefits(outline, names)]))
 
-    def _benefits(self, problem: Problem, names: Iterable[str]) -> list[str]:
+    def _benefits(self, outline: Outline, names: Iterable[str]) -> list[str]:
         """The quantities whose sign must show that the compound helps: each potency has its own."""
-        own = [problem.potencies[name] for name in names if name in problem.potencies]
-        return own or [problem.benefit] if self.better and problem.benefit else []
+        own = [outline.potencies[name] for name in names if name in outline.potencies]
+        return (own or [outline.benefit]) if self.better and outline.benefit else []
 
-    def cases(self, problem: Problem, draws: Quantities, error: Error) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def cases(self, outline: Outline, draws: Quantities, error: Error) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each subject, its position in `CASES` and the go rule's first statistic."""
         sure = Condition("P", Event("gain", ">=", SURE_OF_DIRECTION), Event("gain", ">", 0))
         cases, go_rule = {}, parse_rule(self.go)
-        for subject, names in self.subjects(problem).items():
+        for subject, names in self.subjects(outline).items():
             measured = [each.measure(draws[names[each.quantity]], error) for each in self.conditions()]
             signs = [sign for _, sign in measured]
             go = np.min(signs[: len(go_rule)], axis=0)
             stop = np.min(signs[len(go_rule) :], axis=0) if self.stop else -go
             benefit, harms = np.array(HOLDS), np.array(FAILS)
-            for name in self._benefits(problem, names.values()):
+            for name in self._benefits(outline, names.values()):
                 gain = draws[name] * (1 if self.better == "higher" else -1)
                 harms = np.maximum(harms, sure.measure(-gain, error)[1])
-                if set(names.values()) & set(problem.potencies):
+                if set(names.values()) & set(outline.potencies):
                     benefit = np.minimum(benefit, sure.measure(gain, error)[1])
             only_go, not_harm = (go == HOLDS) & (stop == FAILS), harms == FAILS
             when = {
@@ -212,18 +214,19 @@ class Decision(Settings):
                 "consider": (go == FAILS) & (stop == FAILS) & not_harm,
                 "too close": np.ones_like(go, bool),
             }
-            cases[subject] = (np.argmax(np.broadcast_arrays(*(when[case] for case in CASES)), axis=0), measured[0][0])
+            first_that_holds = np.argmax(np.broadcast_arrays(*(when[case] for case in CASES)), axis=0)
+            cases[subject] = first_that_holds, measured[0][0]
         return cases
 
-    def decide(self, problem: Problem, draws: Quantities, error: Error) -> dict[str, Call]:
+    def decide(self, outline: Outline, draws: Quantities, error: Error) -> dict[str, Call]:
         first, outcomes = self.conditions()[0], list(CASES.values())
         return {
             subject: Call(outcomes[case][0], float(value), outcomes[case][1], first.label(first.quantity))
-            for subject, (case, value) in self.cases(problem, draws, error).items()
+            for subject, (case, value) in self.cases(outline, draws, error).items()
         }
 
 
-def as_decision(given: Any, has_candidates: bool) -> Decision | None:
+def as_decision(given: object, has_candidates: bool) -> Decision | None:
     """A `Decision`, its keys or its go rule alone. Candidates have a default."""
     if given is None or isinstance(given, Decision):
         return given or (Decision() if has_candidates else None)
@@ -239,7 +242,6 @@ def probability_from_interval(event: str, median: float, lower: float, upper: fl
     """
     if positive and lower <= 0:
         raise InputError(f"A lognormal posterior cannot reach {lower:g}. For a normal one, give `positive=False`.")
-    asked, centre_and_spread = (Event.parse(event), Range(lower, upper, median).prior(positive).centre_and_spread)
-    with np.errstate(divide="ignore"):
-        below = NormalDist(*centre_and_spread).cdf(np.log(max(asked.bound, 0)) if positive else asked.bound)
+    asked, posterior = Event.parse(event), Range(lower, upper, median).prior(positive)
+    below = float(posterior.distribution().cdf(asked.bound))
     return below if "<" in asked.comparison else 1 - below

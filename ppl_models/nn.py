@@ -2,10 +2,10 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from ppl_models.backends.threads import one_thread
-from ppl_models.checks.diagnostics import summarise
 from ppl_models.core.errors import InputError, UntrustedFitWarning, unknown, whole_number
-from ppl_models.engines.gaussian import kl_from_standard_normal
-from ppl_models.engines.noise import Noise
+from ppl_models.core.summaries import summarise
+from ppl_models.numerics.noise import Noise
 
 # The negative log likelihood of each element, from a model's output and targets of the same shape.
 Loss = Callable[[Tensor, Tensor], Tensor]
+Numbers = float | Sequence[float] | np.ndarray | Tensor
 BIASES = ("point", "bayesian", None)
 
 
@@ -30,7 +30,7 @@ class GaussianWeights(nn.Module):
     prior_mean: Tensor
     prior_sd: Tensor
 
-    def __init__(self, shape: tuple[int, ...], prior_mean: Any, prior_sd: Any) -> None:
+    def __init__(self, shape: tuple[int, ...], prior_mean: Numbers, prior_sd: Numbers) -> None:
         super().__init__()
         self.mean = nn.Parameter(torch.empty(shape).uniform_(-0.1, 0.1))
         self.rho = nn.Parameter(torch.empty(shape).uniform_(-4, -3))
@@ -53,7 +53,7 @@ class GaussianWeights(nn.Module):
 
     def kl(self) -> Tensor:
         mean, sd = (self.mean - self.prior_mean) / self.prior_sd, self.sd / self.prior_sd
-        return kl_from_standard_normal(mean, sd**2, sd).sum()
+        return ((mean**2 + sd**2 - 1) / 2 - sd.log()).sum()
 
 
 class BayesianLinear(nn.Module):
@@ -66,17 +66,19 @@ class BayesianLinear(nn.Module):
         self,
         in_features: int,
         out_features: int = 1,
-        prior_mean: Any = 0.0,
-        prior_sd: Any = 1.0,
+        prior_mean: Numbers = 0.0,
+        prior_sd: Numbers = 1.0,
         bias: Literal["point", "bayesian"] | None = "point",
-        bias_prior_mean: Any = 0.0,
-        bias_prior_sd: Any = 2.5,
+        bias_prior_mean: Numbers = 0.0,
+        bias_prior_sd: Numbers = 2.5,
     ) -> None:
         super().__init__()
         if bias not in BIASES:
             raise unknown("kind of bias", bias, BIASES)
         self.weight = GaussianWeights((out_features, in_features), prior_mean, prior_sd)
-        self.bias: Any = nn.Parameter(torch.zeros(out_features)) if bias == "point" else None
+        self.bias: nn.Parameter | GaussianWeights | None = (
+            nn.Parameter(torch.zeros(out_features)) if bias == "point" else None
+        )
         if bias == "bayesian":
             self.bias = GaussianWeights((out_features,), bias_prior_mean, bias_prior_sd)
 

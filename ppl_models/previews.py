@@ -1,37 +1,39 @@
 """What can be learned before any Bayesian fit: the priors' predictions, the candidates and the classical fit."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from ppl_models.core.errors import InputError
+from ppl_models.models import catalogue
+from ppl_models.models.baseline import Baseline
 from ppl_models.models.logistic.spec import Logistic
-from ppl_models.models.regression import Baseline
-from ppl_models.models.settings import RegressionModel
+from ppl_models.report import logistic_plots, model_plots
+from ppl_models.report.html import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def baseline(model: RegressionModel, data: Any, candidates: Any = None) -> Baseline:
+def baseline(model: catalogue.BuiltIn, data: object, candidates: object = None) -> Baseline:
     """Maximum likelihood by IRLS with an exact test of separation, or least squares for Emax."""
-    found = model.bind(data, candidates).baseline()
+    found = catalogue.baseline(model.bind(data, candidates))
     if found is None:
         raise InputError("A model with groups, or with its whole curve fixed, has no classical fit.")
     return found
 
 
-def plot_prior(model: RegressionModel, data: Any) -> Any:
+def plot_prior(model: catalogue.BuiltIn, data: object) -> Figure:
     """A matplotlib figure of what the priors alone predict for the doses or rows of this table."""
-    from ppl_models.report.html import new_figure
-
     problem = model.bind(data).validate()
     with new_figure() as figure:
-        problem.plot_prior(figure)
+        model_plots.prior(problem, figure)
     return figure
 
 
-def plot_candidates(model: Logistic, data: Any, candidates: Any) -> Any:
+def plot_candidates(model: Logistic, data: object, candidates: object) -> Figure:
     """A matplotlib figure of each predictor's distribution, with the candidates marked."""
-    from ppl_models.models.logistic.plots import features
-    from ppl_models.report.html import new_figure
-
     problem = model.bind(data, candidates)
     with new_figure() as figure:
-        features(problem, figure)
+        logistic_plots.features(problem, figure)
     return figure

@@ -1,5 +1,6 @@
 import json
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -67,6 +68,12 @@ def command(capsys):
         return stopped.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def no_worker(monkeypatch):
+    """The command line's NUTS runs in this process, with its compiled models and its planted faults."""
+    monkeypatch.setattr("ppl_models.comparing.compiling_worker", lambda _: nullcontext())
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def scipy_priors(fit):
     }
     return {
         name: prior if isinstance(prior, float) else families[prior.family](*vars(prior).values())
-        for name, prior in getattr(fit, "problem", fit).explicit_priors().items()
+        for name, prior in getattr(fit, "problem", fit).priors.explicit.items()
     }
 
 

@@ -157,7 +157,7 @@ def test_a_reference_may_hold_some_quantities_only(example, go_no_go, tmp_path):
     some = {"efficacy": go_no_go.leading.draws["efficacy"]}
     comparison = ppl.compare(**example("go_no_go"), engines=["torch-vi"], reference=some)
     comparison.assert_agrees()
-    assert "toxicity" in comparison.unshared["torch-vi"]
+    assert "toxicity" in comparison.agreements["torch-vi"].left_out
     assert "toxicity" in comparison.save(tmp_path).read_text()
 
 
@@ -199,4 +199,6 @@ def test_a_trusted_approximation_decides_only_beyond_its_own_error(example, tmp_
     assert (near.trusted, near.calls["Compound 42"].decision) == (True, "no-go")
     assert [each.decisions["Compound 42"].decision for each in (near, far)] == ["undecided", "no-go"]
     assert "only a comparison with a sampler" in far.save(tmp_path).read_text()
-    assert far.origin.refit(far.problem).engine == "torch-vi"
+    said = []
+    fit(0.5).review.refit(said.append)
+    assert {each.partition(": ")[0] for each in said} == {"torch-vi"}

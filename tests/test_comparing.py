@@ -8,7 +8,7 @@ import torch
 from arviz_stats import loo
 
 import ppl_models as ppl
-from ppl_models.engines import Engine
+from ppl_models.engines.engine import Engine
 
 
 def plant(monkeypatch, engine, fault):
@@ -69,10 +69,9 @@ def test_nuts_takes_over_from_an_untrusted_metropolis(example, monkeypatch):
 @pytest.mark.parametrize(
     "faults", [{"pymc-nuts": lambda values: values + 0.2}, {"pymc-nuts": stuck, "torch-metropolis": stuck}]
 )
-def test_without_a_yardstick_nothing_is_concluded(monkeypatch, command, tmp_path, faults):
+def test_without_a_yardstick_nothing_is_concluded(monkeypatch, command, tmp_path, faults, no_worker):
     for engine, fault in faults.items():
         plant(monkeypatch, engine, fault)
-    monkeypatch.setattr("ppl_models.comparing.Regression", int)  # so that NUTS runs in this process
     analysis = ppl.example("go_no_go").data.with_name("go_no_go.toml")
     status, output, _ = command(
         "compare", analysis, "--out", tmp_path, "--engines", "torch-metropolis,pymc-nuts,torch-vi"

@@ -81,13 +81,14 @@ def test_the_exercise():
 def test_a_groups_potency_is_guarded_by_that_groups_effect():
     frame = ppl.simulate_emax(seed=1).assign(study=["a", "b", "c"] * 8)
     problem = EMAX.replace(group="study", parameterisation="centred").bind(frame)
-    draws = {name: np.ones((4, 100)) for name in problem.scales} | {"emax[c]": -np.ones((4, 100))}
+    draws = {name: np.ones((4, 100)) for name in problem.outline.scales} | {"emax[c]": -np.ones((4, 100))}
     calls = [
-        ppl.Decision(go=f"median(ed50[{group}]) < 2", better="higher").decide(problem, draws, np.std) for group in "ac"
+        ppl.Decision(go=f"median(ed50[{group}]) < 2", better="higher").decide(problem.outline, draws, np.std)
+        for group in "ac"
     ]
     assert [call["compound"].decision for call in calls] == ["go", "no-go"]
     with pytest.raises(ppl.InputError, match="`better`"):
-        ppl.Decision(go="median(log_ed50[c]) < 2").quantities(problem)
+        ppl.Decision(go="median(log_ed50[c]) < 2").quantities(problem.outline)
 
 
 def test_a_target_in_the_worse_direction_is_refused():

@@ -24,10 +24,9 @@ def examples(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch, untrusted_is_fine):
+def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch, untrusted_is_fine, no_worker):
     """A TOML block whose first line names a file is written to it; a page's Python blocks are one script."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ppl_models.comparing.Regression", int)  # so that NUTS reuses this process's compiled models
     for language, text in examples(page):
         if language == "toml":
             Path(re.match(r"# (\S+\.toml)", text)[1]).write_text(text, encoding="utf-8")

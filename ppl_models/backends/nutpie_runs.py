@@ -5,44 +5,54 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from ppl_models.core.problem import Problem
+from ppl_models.core.outline import Outline
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from nutpie.compile_pymc import CompiledPyMCModel
 
 MODELS_KEPT = 8
-_compiled: dict[Any, Any] = {}
+_compiled: dict[Hashable, "CompiledPyMCModel"] = {}
 _density_turn = threading.Lock()  # a compiled function has one set of buffers
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Numba and PyTensor remark on their own speed, and later nutpies on the name of an option."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+class Compilable(Protocol):
+    @property
+    def outline(self) -> Outline: ...
+
+    def pymc_model(self) -> "pm.Model":
+        """The declaration of a single data set."""
+
+    def pymc_inputs(self) -> tuple[Hashable, dict[str, np.ndarray]]:
+        """A key shared by problems that one compiled model can serve, and the data that set them apart."""
 
 
-def compile_model(problem: Problem) -> None:
+def _for_key(problem: Compilable, key: Hashable) -> "CompiledPyMCModel":
     """Compiling takes seconds, so a compiled model is kept and given each new data set."""
-    key = problem.pymc_inputs()[0]
     if key not in _compiled:
-        with _quiet():
+        with warnings.catch_warnings(action="ignore"):  # numba and PyTensor remark on their own speed
             import nutpie
 
-            _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.sites))
+            _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.outline.sites))
         if len(_compiled) > MODELS_KEPT:
             del _compiled[next(iter(_compiled))]
+    return _compiled[key]
 
 
-def compiled_density(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def compile_model(problem: Compilable) -> None:
+    _for_key(problem, problem.pymc_inputs()[0])
+
+
+def compiled_density(problem: Compilable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The log density and its gradient at each row of transformed values. A point that raises has no density."""
-    compile_model(problem)
-    function = _compiled[problem.pymc_inputs()[0]].logp_func
+    function = _for_key(problem, problem.pymc_inputs()[0]).logp_func
     values, gradients = np.full(len(rows), -np.inf), np.zeros(rows.shape)
     with _density_turn:
         for at, row in enumerate(rows):
@@ -51,12 +61,11 @@ def compiled_density(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np
     return values, gradients
 
 
-def sample(problem: Problem, **settings: Any) -> tuple[np.ndarray, np.ndarray, float]:
+def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarray, float]:
     """The parameters as (parameter, chain, draw), which transitions diverged, and the mean acceptance."""
-    compile_model(problem)
     key, inputs = problem.pymc_inputs()
-    model = _compiled[key].with_data(**inputs)
-    with _quiet():
+    model = _for_key(problem, key).with_data(**inputs)
+    with warnings.catch_warnings(action="ignore"):  # later nutpies remark on the name of an option
         import nutpie
 
         # Left to block, nutpie would answer Ctrl-C with part of a trace, as if nothing had happened.
@@ -70,13 +79,13 @@ def sample(problem: Problem, **settings: Any) -> tuple[np.ndarray, np.ndarray, f
         except RuntimeError as error:  # without Rust's backtrace
             raise RuntimeError(str(error).partition("\n")[0]) from None
     diverging = trace["sample_stats"]["diverging"].values
-    sites = [trace["posterior"][site].values.reshape(*diverging.shape, -1) for site in problem.sites]
-    values = np.moveaxis(np.concatenate(sites, axis=-1, dtype=float), -1, 0)[problem.site_order()]
+    sites = [trace["posterior"][site].values.reshape(*diverging.shape, -1) for site in problem.outline.sites]
+    values = np.moveaxis(np.concatenate(sites, axis=-1, dtype=float), -1, 0)[problem.outline.site_order()]
     return values, diverging, float(trace["sample_stats"]["mean_tree_accept"].values.mean())
 
 
 @contextmanager
-def compiling_worker(problem: Problem) -> Iterator[Executor]:
+def compiling_worker(problem: Compilable) -> Iterator[Executor]:
     """A process that starts compiling at once, so that other engines can run meanwhile."""
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent) as worker:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import torch
+from pytensor.graph import Variable
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from torch import Tensor
 
-from ppl_models.backends.nutpie_runs import compiled_density
+from ppl_models.backends.nutpie_runs import Compilable, compiled_density
 from ppl_models.backends.target import Target, centre_and_spread
-from ppl_models.core.problem import Problem
 
 QUICK = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}  # for a few calls, compiling would not pay
 TERMS_PER_POINT = 2**9  # what one call of the compiled density costs, in vectorised terms
@@ -39,13 +39,13 @@ class PymcDensity:
 
     @cached_property
     def unconstrain(self) -> Rows:
-        def forward(variable: Any) -> Any:
+        def forward(variable: Variable) -> Variable:
             transform = self.model.rvs_to_transforms[variable]
             return transform.forward(variable, *variable.owner.inputs) if transform else variable
 
         return self.of_free([forward(each) for each in self.free])
 
-    def of_free(self, outputs: Sequence[Any]) -> Rows:
+    def of_free(self, outputs: Sequence[Variable]) -> Rows:
         """A function of the free variables, on their own scales."""
         given = [each.type(each.name) for each in self.free]
         known = {each: self.model.rvs_to_values[each] for each in self.model.observed_RVs}
@@ -73,7 +73,7 @@ class PymcDensity:
     def terms(self) -> int:
         return TERMS_PER_POINT + len(self.start) + sum(values.size for values in self.observed.values())
 
-    def target(self, problem: Problem) -> Target:
+    def target(self, problem: Compilable) -> Target:
         """The density is the one that NUTS compiles, so there is only one compilation to wait for."""
         start, spread = self.start, self.spread
         circular = [getattr(self.model.rvs_to_transforms[each], "name", "") == "circular" for each in self.free]
@@ -110,7 +110,7 @@ def pieces(rows: np.ndarray, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarr
     return [piece.reshape(len(rows), *shape) for piece, shape in zip(parts, shapes, strict=True)]
 
 
-def _vectorised(outputs: Sequence[Any], inputs: Sequence[Any], shapes: Sequence[tuple[int, ...]]) -> Rows:
+def _vectorised(outputs: Sequence[Variable], inputs: Sequence[Variable], shapes: Sequence[tuple[int, ...]]) -> Rows:
     many = {each: each.type.clone(shape=(None, *each.type.shape))(each.name) for each in inputs}
     batched = vectorize_graph(list(outputs), many)
     function = pm.compile(list(many.values()), batched, allow_input_downcast=True, **QUICK)
@@ -120,7 +120,7 @@ def _vectorised(outputs: Sequence[Any], inputs: Sequence[Any], shapes: Sequence[
             results = function(*pieces(rows, shapes))
         # What does not depend on the inputs comes back without a row for each point.
         whole = (
-            np.broadcast_to(result, (len(rows), *result.shape[result.ndim - output.ndim :]))
+            np.broadcast_to(result, (len(rows), *result.shape[result.ndim - output.type.ndim :]))
             for result, output in zip(results, outputs, strict=True)
         )
         return np.hstack([each.reshape(len(rows), -1) for each in whole], dtype=float)

@@ -1,9 +1,9 @@
 """Any Pyro model as a log density over unconstrained coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from pyro import poutine
@@ -11,15 +11,20 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import biject_to
+from torch.distributions.constraints import Constraint
 
 from ppl_models.backends.pyro_state import plain_pyro, private_pyro
 from ppl_models.backends.target import Target, centre_and_spread
-from ppl_models.core.problem import Problem
+from ppl_models.core.outline import Outline
 
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
+# Pyro types every key of a message as optional, though a sample site has them all.
+Trace: TypeAlias = Any
+Message: TypeAlias = Any
+Distribution: TypeAlias = Any  # and its distributions differ in their attributes
 
 
-def sample_sites(trace: Any) -> dict[str, Any]:
+def sample_sites(trace: Trace) -> dict[str, Message]:
     """Those that add to the density: not a plate's indices, and not a deterministic quantity."""
     return {
         name: node
@@ -31,11 +36,11 @@ def sample_sites(trace: Any) -> dict[str, Any]:
 class Choose(Messenger):
     """Give each latent variable the value that a function chooses, in place of a random one."""
 
-    def __init__(self, choose: Callable[[Any], Tensor]) -> None:
+    def __init__(self, choose: Callable[[Message], Tensor]) -> None:
         super().__init__()
         self.choose = choose
 
-    def _pyro_sample(self, message: Any) -> None:
+    def _pyro_sample(self, message: Message) -> None:
         if message["value"] is None and not site_is_subsample(message):
             message["value"] = self.choose(message)
 
@@ -46,37 +51,37 @@ class Site:
 
     centre: Tensor
     spread: Tensor
-    support: Any
+    support: Constraint
     shape: torch.Size
 
 
 class PyroDensity:
     """The model is written for one point; `torch.vmap` evaluates it at many."""
 
-    def __init__(self, model: Callable[[], Any]) -> None:
+    def __init__(self, model: Callable[[], object]) -> None:
         self.model = model
         self.sites: dict[str, Site] = {}
         self.vectorised = True
         with private_pyro(0), self.context():
-            self.first_trace: Any = poutine.trace(self._run).get_trace(self._discover)
+            self.first_trace: Trace = poutine.trace(self._run).get_trace(self._discover)
         sites = sample_sites(self.first_trace)
         self.observed: dict[str, Tensor] = {name: site["value"] for name, site in sites.items() if site["is_observed"]}
         self.dimension = sum(site.centre.numel() for site in self.sites.values())
         frames = [frame for node in self.first_trace.nodes.values() for frame in node.get("cond_indep_stack", ())]
         self.plate_depth = max((-frame.dim for frame in frames if frame.dim is not None), default=0)
 
-    def context(self, point: Tensor | None = None) -> AbstractContextManager[Any]:
+    def context(self, point: Tensor | None = None) -> AbstractContextManager[object]:
         """Within which the model runs once."""
         return nullcontext()
 
-    def support(self, prior: Any) -> Any:
+    def support(self, prior: Distribution) -> Constraint:
         return prior.support
 
-    def _run(self, choose: Callable[[Any], Tensor]) -> None:
+    def _run(self, choose: Callable[[Message], Tensor]) -> None:
         with Choose(choose):
             self.model()
 
-    def _discover(self, message: Any) -> Tensor:
+    def _discover(self, message: Message) -> Tensor:
         prior = message["fn"]
         transform = biject_to(self.support(prior))
         try:
@@ -87,12 +92,12 @@ class PyroDensity:
         self.sites[message["name"]] = Site(centre, spread, self.support(prior), prior.shape())
         return transform(centre)
 
-    def trace(self, z: Tensor) -> tuple[Any, Tensor]:
+    def trace(self, z: Tensor) -> tuple[Trace, Tensor]:
         """Run the model at one point. Returns its trace and the log Jacobian."""
         sizes = [site.centre.numel() for site in self.sites.values()]
         pieces, jacobian = dict(zip(self.sites, z.split(sizes), strict=True)), []
 
-        def place(message: Any) -> Tensor:
+        def place(message: Message) -> Tensor:
             # The support is read anew, since its bounds may depend on other variables.
             site, transform = self.sites[message["name"]], biject_to(self.support(message["fn"]))
             unconstrained = site.centre + site.spread * pieces[message["name"]].reshape(site.centre.shape)
@@ -103,10 +108,10 @@ class PyroDensity:
         trace = poutine.trace(self._run).get_trace(place)
         return trace, torch.stack(jacobian).sum()
 
-    def values(self, z: Tensor) -> Tensor:
-        """The latent variables, flattened and joined."""
+    def values(self, z: Tensor, sites: Iterable[str]) -> Tensor:
+        """These variables, flattened and joined."""
         nodes = self.trace(z)[0].nodes
-        return torch.cat([nodes[name]["value"].reshape(-1) for name in self.sites])
+        return torch.cat([nodes[name]["value"].reshape(-1) for name in sites])
 
     def log_density(self, z: Tensor) -> Tensor:
         trace, jacobian = self.trace(z)
@@ -135,19 +140,18 @@ class PyroDensity:
         observed = sum(value.numel() for value in self.observed.values())
         return self.dimension + observed + (0 if self.vectorised else TERMS_PER_CALL)
 
-    def target(self, problem: Problem) -> Target:
-        order = torch.tensor(problem.site_order())
+    def target(self, outline: Outline) -> Target:
+        order = torch.tensor(outline.site_order())
 
         def constrain(z: Tensor) -> Tensor:
-            nodes = self.trace(z)[0].nodes
-            return torch.cat([nodes[name]["value"].reshape(-1) for name in problem.sites])[order]
+            return self.values(z, outline.sites)[order]
 
         def unconstrain(parameters: Tensor) -> Tensor:
-            pieces = parameters[order.argsort()].split([len(names) for names in problem.sites.values()])
+            pieces = parameters[order.argsort()].split([len(names) for names in outline.sites.values()])
             values = {
-                name: piece.reshape(self.sites[name].shape) for name, piece in zip(problem.sites, pieces, strict=True)
+                name: piece.reshape(self.sites[name].shape) for name, piece in zip(outline.sites, pieces, strict=True)
             }
-            nodes: Any = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
+            nodes: dict[str, Message] = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
             scaled = [
                 (biject_to(self.support(nodes[name]["fn"])).inv(values[name]) - site.centre) / site.spread
                 for name, site in self.sites.items()

@@ -77,3 +77,8 @@ class Target:
                 gradients.append(torch.autograd.grad(value.sum(), leaf)[0])
                 values.append(value.detach())
         return torch.cat(values, -1).nan_to_num_(-math.inf, -math.inf, -math.inf), torch.cat(gradients, -1)
+
+    def differentiable(self, points: Tensor) -> Tensor:
+        """The log density for autograd to go on from, in bounded memory: its value, plus its slope times zero."""
+        value, slope = self.with_gradient(points.detach())
+        return value + (slope * (points - points.detach())).sum(1)

@@ -1,5 +1,5 @@
-"""Using the cores. Torch's own threads gain nothing on small tensors and spin on a busy machine, so each
-core gets whole blocks of work instead.
+"""Using the cores and the device. Torch's own threads gain nothing on small tensors and spin on a busy machine,
+so each core gets whole blocks of work instead.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,8 +10,18 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
+from ppl_models.core.errors import InputError
+
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+def require_device(device: object) -> str:
+    found = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+    found += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if str(device) not in found:
+        raise InputError(f"The device {str(device)!r} is not available. Torch finds {', '.join(map(repr, found))}.")
+    return str(device)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.core.blocks import Block
-from ppl_models.core.priors import Prior
+from ppl_models.core.priors import HalfNormal, Latent, LogNormal, Normal, Number, Prior, StudentT, undeclared
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 Blocks = dict[str, Tensor]
@@ -19,7 +18,7 @@ Blocks = dict[str, Tensor]
 class TorchPriors:
     """Each parameter is `centre + spread * z`, or the exponential of that if it is positive."""
 
-    def __init__(self, blocks: Sequence[Block], datasets: int, device: Any = "cpu") -> None:
+    def __init__(self, blocks: Sequence[Block], datasets: int, device: str | torch.device = "cpu") -> None:
         self.datasets, self.device = datasets, torch.device(device)
         self.sizes = {block.name: len(block.priors) for block in blocks}
         entries = [entry for block in blocks for entry in block.priors.values()]
@@ -30,14 +29,17 @@ class TorchPriors:
         # Rows of the free parameters, followed by the fixed ones, in the blocks' order.
         is_fixed = [not isinstance(entry, Prior) for entry in entries]
         self.fixed = self._column([entry for entry in entries if not isinstance(entry, Prior)])
-        self.order = torch.tensor(np.argsort(np.argsort(is_fixed, kind="stable")), device=device)
+        free_first = np.argsort(is_fixed, kind="stable")
+        self.order = torch.tensor(np.argsort(free_first), device=device)
 
-        families = [prior.family for prior in priors]
-        self.normal = self._rows([family in ("normal", "lognormal") for family in families])
-        self.half = self._rows([family == "halfnormal" for family in families])
-        self.student = self._rows([family == "student_t" for family in families])
-        self.df = self._column([vars(prior)["df"] for prior in priors if prior.family == "student_t"])
-        latent = self._rows([family == "latent" for family in families])
+        for prior in priors:
+            if type(prior) not in (Normal, LogNormal, HalfNormal, StudentT, Latent):
+                raise undeclared(prior, "torch")
+        self.normal = self._rows([type(prior) in (Normal, LogNormal) for prior in priors])
+        self.half = self._rows([isinstance(prior, HalfNormal) for prior in priors])
+        self.student = self._rows([isinstance(prior, StudentT) for prior in priors])
+        self.df = self._column([prior.df for prior in priors if isinstance(prior, StudentT)])
+        latent = self._rows([isinstance(prior, Latent) for prior in priors])
         self.constant = (
             -LOG_ROOT_2PI * len(self.normal)
             + (math.log(2) - LOG_ROOT_2PI) * len(self.half)
@@ -45,7 +47,7 @@ class TorchPriors:
             + self.spread[:, latent].log().sum(1)  # the model gives their density; this is the Jacobian
         )
 
-    def _column(self, values: Sequence[Any]) -> Tensor:
+    def _column(self, values: Sequence[Number]) -> Tensor:
         column = np.empty((self.datasets, len(values), 1))
         for row, value in enumerate(values):
             column[:, row, 0] = value

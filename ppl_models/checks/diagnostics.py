@@ -1,49 +1,47 @@
-"""Summaries of draws, and whether they can be trusted. The numerics are ArviZ's."""
+"""How precise draws are, and whether they can be trusted. The numerics are ArviZ's."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
+import torch
 from arviz_stats.base import array_stats
 from scipy.special import logit
 
-from ppl_models.core.problem import Scale
+from ppl_models.core.maths import Array
+from ppl_models.core.summaries import quietly
 from ppl_models.core.text import percent
 
-INTERVAL = (0.025, 0.975)
-STATISTICS = ("mean", "sd", "median", "lower", "upper")
 MAX_R_HAT, MIN_ESS = 1.01, 400
 BLOCKS = 1_000
 EVEN_WEIGHTS, MAX_PARETO_K = 0.9, 0.7
 MAX_WEIGHT_KL, LARGEST_WEIGHT = 0.05, 20  # in nats; in medians
-KEYS = ("r_hat", "ess_bulk", "ess_tail", "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
+MOST_PREDICTIONS = 4_000_000  # rows × draws, held at once
+MIXING = ("r_hat", "ess_bulk", "ess_tail")
+KEYS = (*MIXING, "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
+Figures = dict[str, Any]  # by those keys: a number, a flag, or None for what does not apply
 
 
-def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """A constant or infinite chain gives NaN, which every check here treats as a failure."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        return function(*arguments, **options)
+@dataclass(frozen=True)
+class Doubt:
+    """A reason not to trust some draws: their own diagnostics, mass that they lack, or a run that disputes them."""
+
+    kind: Literal["diagnostics", "lack", "dispute"]
+    message: str
+    share: float = 0.0  # of the posterior, that they lack
 
 
-def on_scale(values: np.ndarray, scale: Scale) -> np.ndarray:
+def on_scale(values: np.ndarray, scale: str | None) -> np.ndarray:
     return quietly({"log": np.log, "logit": logit}.get(scale or "", np.asarray), values)
 
 
-def positions(count: int, shares: Iterable[float]) -> list[int]:
-    """Where quantiles stand among sorted draws. They are not interpolated, since a draw may be infinite."""
-    return [min(max(round(share * (count + 1)) - 1, 0), count - 1) for share in shares]
-
-
-def summarise(values: np.ndarray) -> dict[str, float]:
-    if np.isnan(values).any():
-        return dict.fromkeys(STATISTICS, math.nan)
-    at = positions(values.size, (0.5, *INTERVAL))
-    figures = quietly(values.mean), quietly(values.std, ddof=1), *np.partition(values.ravel(), at)[at]
-    return dict(zip(STATISTICS, map(float, figures), strict=True))
+def spread_out(values: np.ndarray, most: int, rows: int = 1) -> torch.Tensor:
+    """Evenly spaced draws along the last dimension: few enough to predict this many rows."""
+    count = min(values.shape[-1], most, max(MOST_PREDICTIONS // rows, 8))
+    return torch.as_tensor(values)[..., torch.linspace(0, values.shape[-1] - 1, count).long()]
 
 
 def mcse(values: np.ndarray) -> float:
@@ -65,7 +63,7 @@ def mixing(values: np.ndarray) -> dict[str, float]:
     if len(values) == 1:
         values = values[0, : values.size // 2 * 2].reshape(2, -1)
     if not np.isfinite(values).all() or not np.ptp(values, axis=1).all():  # a chain that never moved
-        return dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), math.nan)
+        return dict.fromkeys(MIXING, math.nan)
     values = (values - values.min()) / np.ptp(values)
     return {
         "r_hat": float(quietly(array_stats.rhat, values)),
@@ -96,17 +94,23 @@ def weight_diagnostics(log_ratios: np.ndarray) -> dict[str, float]:
     return {"pareto_k": k, "weight_ess": float(1 / (weights**2).sum() / len(weights))}
 
 
-def sampler_doubts(diagnostics: Mapping[str, Any]) -> list[str]:
-    """Why a sampler is not trusted. Every test is written so that NaN fails it."""
-    if math.isnan(diagnostics["r_hat"]):
+def sampler_tests(figures: Mapping[str, Array]) -> dict[str, Array]:
+    """Whether a sampler passes each test, on one data set or on each of many. NaN fails."""
+    enough = {name: figures[name] >= MIN_ESS for name in ("ess_bulk", "ess_tail")}
+    diverged = 0 if figures["divergences"] is None else figures["divergences"]
+    return {"r_hat": figures["r_hat"] <= MAX_R_HAT, **enough, "divergences": diverged == 0}
+
+
+def sampler_doubts(figures: Figures) -> list[str]:
+    if math.isnan(figures["r_hat"]):
         return ["a chain is stuck or not finite"]
-    doubts = [] if diagnostics["r_hat"] <= MAX_R_HAT else [f"R-hat is {diagnostics['r_hat']:.3f}, above {MAX_R_HAT}"]
-    for part in ("bulk", "tail"):
-        if not diagnostics[f"ess_{part}"] >= MIN_ESS:
-            doubts.append(f"{part} ESS is {diagnostics[f'ess_{part}']:.0f}, below {MIN_ESS}")
-    if diagnostics["divergences"]:
-        doubts.append(f"{diagnostics['divergences']:,} of its transitions diverged")
-    return doubts
+    words = {
+        "r_hat": f"R-hat is {{:.3f}}, above {MAX_R_HAT}",
+        "ess_bulk": f"bulk ESS is {{:.0f}}, below {MIN_ESS}",
+        "ess_tail": f"tail ESS is {{:.0f}}, below {MIN_ESS}",
+        "divergences": "{:,} of its transitions diverged",
+    }
+    return [words[name].format(figures[name]) for name, passed in sampler_tests(figures).items() if not passed]
 
 
 def kl_bound(log_ratios: np.ndarray) -> np.ndarray:
@@ -122,11 +126,13 @@ def kl_bound(log_ratios: np.ndarray) -> np.ndarray:
     return np.nan_to_num(bound, nan=np.inf, posinf=np.inf)
 
 
+def approximation_tests(converged: Array, log_ratios: np.ndarray) -> dict[str, Array]:
+    return {"converged": converged, "weights": kl_bound(log_ratios) <= MAX_WEIGHT_KL}
+
+
 def approximation_doubts(converged: bool, log_ratios: np.ndarray) -> list[str]:
-    """Why a VI fit is not trusted."""
-    doubts = [] if converged else ["its optimiser did not converge"]
+    uneven = f"a KL divergence of {kl_bound(log_ratios):.2g} nats, above {MAX_WEIGHT_KL}"
+    words = {"converged": "its optimiser did not converge", "weights": f"its importance weights are uneven ({uneven})"}
     if outside := np.isneginf(log_ratios).mean():
-        doubts.append(f"{percent(outside)} of its draws lie where the posterior has no density")
-    elif (kl := kl_bound(log_ratios)) > MAX_WEIGHT_KL:
-        doubts.append(f"its importance weights are uneven (a KL divergence of {kl:.2g} nats, above {MAX_WEIGHT_KL})")
-    return doubts
+        words["weights"] = f"{percent(outside)} of its draws lie where the posterior has no density"
+    return [words[name] for name, passed in approximation_tests(converged, log_ratios).items() if not passed]

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.checks.diagnostics import mcse
-from ppl_models.engines.laplace import Laplace
-from ppl_models.engines.mixture import Mixture
-from ppl_models.engines.noise import Noise
+from ppl_models.numerics.laplace import Laplace
+from ppl_models.numerics.mixture import Mixture
+from ppl_models.numerics.noise import Noise
 
 DRAWS = 8_000
 
@@ -19,6 +19,9 @@ DRAWS = 8_000
 class Evidence:
     log_evidence: float
     error: float
+
+    def __str__(self) -> str:
+        return f"{self.log_evidence:,.3f} ± {self.error:.3f}"
 
 
 @torch.no_grad()

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp
-from torch import Tensor
 
-from ppl_models.checks.diagnostics import MAX_PARETO_K, smoothed_weights
-from ppl_models.models.observations import Observations, spread_out
-from ppl_models.models.regression import Regression
+from ppl_models.checks.diagnostics import MAX_PARETO_K, smoothed_weights, spread_out
+from ppl_models.core.record import Record
+from ppl_models.problem import ScoredByRow
 
 MOST_DRAWS, FEWEST_DRAWS, MOST_TERMS = 2_000, 200, 10**8
 BLOCK = 2**21  # log likelihoods held at once
@@ -21,23 +20,20 @@ class Loo:
     se: float
     effective_parameters: float
     unreliable_rows: int  # with Pareto k above 0.7
-    rows_used: int
     rows: int
 
 
-def loo(problem: Regression, values: Tensor) -> Loo:
+def loo(problem: ScoredByRow, record: Record) -> Loo:
     """Of every row, a block at a time. With frequencies, what is left out is one subject."""
-    rows = problem.rows["weight"].shape[1]
-    values = spread_out(values, int(np.clip(MOST_TERMS // rows, FEWEST_DRAWS, MOST_DRAWS)))
-    counts = problem.rows["weight"][0] if problem.model.weights else np.ones(rows)
+    counts, rows = problem.frequencies, len(problem.frequencies)
+    values = spread_out(record.points, int(np.clip(MOST_TERMS // rows, FEWEST_DRAWS, MOST_DRAWS)))
     size, parts = BLOCK // values.shape[-1], []
     for block in (slice(first, first + size) for first in range(0, rows, size)):
-        log_likelihood = Observations.at(problem, values, block).log_likelihood()[0]
-        parts.append(_pointwise(log_likelihood / counts[block, None]))
+        parts.append(_pointwise(problem.row_log_likelihood(values, block) / counts[block, None]))
     held_out, fitted, k = np.concatenate(parts, axis=1)
     variance = np.average((held_out - np.average(held_out, weights=counts)) ** 2, weights=counts)
     se, unreliable = float(np.sqrt(counts.sum() * variance)), int((k > MAX_PARETO_K).sum())
-    return Loo(float(counts @ held_out), se, float(counts @ (fitted - held_out)), unreliable, rows, rows)
+    return Loo(float(counts @ held_out), se, float(counts @ (fitted - held_out)), unreliable, rows)
 
 
 def _pointwise(log_likelihood: np.ndarray) -> np.ndarray:

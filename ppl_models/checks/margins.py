@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ppl_models.checks.agreement import Gap
-from ppl_models.checks.diagnostics import INTERVAL, error_of_mean
-from ppl_models.core.columns import MAX_MAGNITUDE
+from ppl_models.checks.diagnostics import error_of_mean
+from ppl_models.core.summaries import INTERVAL
 from ppl_models.core.tolerances import Tolerances
+from ppl_models.data.columns import MAX_MAGNITUDE
 
 KNOTS = np.linspace(-3.5, 3.5, 71)  # the normal scores at which a quantity's quantiles are taken
 TAIL = 0.01

@@ -4,12 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, stats
-from torch import Tensor
 
-from ppl_models.checks.scatter import EQUAL, Finding, Residuals
+from ppl_models.checks.diagnostics import spread_out
+from ppl_models.checks.scatter import EQUAL, Finding, Residuals, sigma_is_free
+from ppl_models.core.record import Record
 from ppl_models.core.text import number
-from ppl_models.models.observations import Observations, bins, spread_out
-from ppl_models.models.regression import EACH_ROW, Regression
+from ppl_models.data.columns import Columns
+from ppl_models.data.rows import bins
+from ppl_models.families.family import Observations
+from ppl_models.families.normal import NormalRows
+from ppl_models.models.mean import EACH_ROW
+from ppl_models.models.regression import Regression
 
 ALARM = 0.05  # shared among the checks of the mean, whose posterior predictive p-values are conservative besides
 SCATTER_ALARM = 0.005  # for each of the others, which are nearly exact
@@ -23,9 +28,8 @@ class PredictiveCheck:
     cause: str | None = None  # in words, with the rows, unless another check's failure explains it
 
 
-def predictive_checks(problem: Regression, values: Tensor) -> list[PredictiveCheck]:
-    rows = problem.rows["weight"].shape[1]
-    observations = Observations.at(problem, spread_out(values, int(np.clip(4_000_000 // rows, 8, 500))))
+def predictive_checks(problem: Regression, record: Record) -> list[PredictiveCheck]:
+    observations = problem.in_torch().observations(spread_out(record.points, 500, problem.observed.length))
     of_mean = _of_mean(problem, observations)
     return _of_scatter(Residuals(problem, observations)) + [_check(each, ALARM / len(of_mean)) for each in of_mean]
 
@@ -56,31 +60,33 @@ def _of_mean(problem: Regression, observations: Observations) -> list[Finding]:
     """
     observed, expected, variance = (array[0] for array in observations.totals())
     residual, subjects, findings = observed - expected, problem.rows["subjects"].sum(), []
-    if observations.sigma is not None:
+    free, fitted = sigma_is_free(problem), observations.linear[0].mean(-1)
+    if isinstance(observations, NormalRows):
         scatter = (residual**2 / variance).sum(0) + problem.rows["within"].sum() / observations.sigma[0, 0] ** 2
-    for name, by in problem.groupings(observations.location[0].mean(-1)).items():
+    for name, by in problem.mean.groupings(problem.table, problem.observed, fitted).items():
         codes = bins(by)
-        if problem.sigma_is_free and subjects < 2 * (codes.max() + 1):  # too few replicates: merge bins
+        if free and subjects < 2 * (codes.max() + 1):  # too few replicates: merge bins
             codes = bins(by, max(3, int(subjects) // 3))
         summing = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
         # A count's variance is padded, or one event in a bin that expected few would sound the alarm alone.
-        squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.discrete)
+        squares = (summing @ residual) ** 2 / (summing @ variance + 0.25 * problem.family.discrete)
         between, rest = squares.sum(0), subjects - len(squares)
-        if problem.sigma_is_free and rest > 0:  # misfit inflates sigma, so the scatter in bins stands in
-            p = stats.f.sf(between / len(squares) / ((scatter - between) / rest).clip(1e-300), len(squares), rest)
+        if free and rest > 0:  # misfit inflates sigma, so the scatter in bins stands in
+            within = ((scatter - between) / rest).clip(1e-300)
+            p = stats.f.sf(between / len(squares) / within, len(squares), rest)
         else:
             p = stats.chi2.sf(between, len(squares))
-        cause = _cause(problem, name, by, codes == squares.mean(1).argmax())
+        cause = _cause(problem.table, name, by, codes == squares.mean(1).argmax())
         findings.append(Finding(f"the outcome across {name}", p.mean(), cause))
-    if getattr(problem.model, "has_sigma", False) and not problem.sigma_is_free:
+    if problem.family.has_sigma and not free:
         above = stats.chi2.sf(scatter, subjects).mean()
         cause = f"The scatter is {'larger' if above < 0.5 else 'smaller'} than the fixed sigma allows."
         findings.append(Finding("the scatter, given the fixed sigma", 2 * min(above, 1 - above), cause))
     return findings
 
 
-def _cause(problem: Regression, name: str, by: np.ndarray, worst: np.ndarray) -> str:
-    rows = problem.table.where(np.flatnonzero(worst))
+def _cause(table: Columns, name: str, by: np.ndarray, worst: np.ndarray) -> str:
+    rows = table.where(np.flatnonzero(worst))
     if name == EACH_ROW:
         return f"The rows stray from it more than counts do, most of all {rows}: overdispersion, or a missing term."
     place = f"in {rows}"

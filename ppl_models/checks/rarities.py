@@ -25,7 +25,9 @@ def share_gap(name: str, statistic: str, ours: np.ndarray, theirs: np.ndarray, t
     """Of how often something happens: the square root of the shares' ratio, less 1."""
     unit = max(theirs.mean(), 1 / theirs.size)
     (our_root, our_error), (their_root, their_error) = (root_share(side, unit, side.size) for side in (ours, theirs))
-    return Gap(name, statistic, our_root - their_root, math.hypot(our_error, their_error), math.log(tolerances.sd))
+    return Gap(
+        name, statistic, our_root - their_root, math.hypot(our_error, their_error), tolerances.of_gaps()["share"]
+    )
 
 
 def rare_event_gaps(name: str, ours: Margin, theirs: Margin, tolerances: Tolerances) -> list[Gap]:

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, stats
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
+from ppl_models.core.priors import Prior
 from ppl_models.core.text import number
-from ppl_models.models.observations import Observations, bins
+from ppl_models.data.rows import bins, kinds, single
+from ppl_models.families.family import Observations
 from ppl_models.models.regression import Regression
 
 EQUAL = "equal scatter at each dose"
 UNEQUAL = 1.5  # the ratio of two sds that matters; a large trial can tell smaller ones apart
-FEWEST_EXPECTED = 1  # events or failures in a row, for its residual to be near normal
 
 
 class Finding(NamedTuple):
@@ -22,12 +23,16 @@ class Finding(NamedTuple):
     matters: bool = True
 
 
+def sigma_is_free(problem: Regression) -> bool:
+    return problem.family.has_sigma and isinstance(problem.priors["sigma"], Prior)
+
+
 class Residuals:
     """Each row's total less its posterior mean, and its variance: in units of sigma² if that is estimated."""
 
     def __init__(self, problem: Regression, observations: Observations) -> None:
-        self.problem, self.observations, self.sigma_is_free = problem, observations, problem.sigma_is_free
-        self.rows = {name: array[0] for name, array in problem.rows.items()}
+        self.problem, self.observations, self.sigma_is_free = problem, observations, sigma_is_free(problem)
+        self.rows = single(problem.rows)
         observed, expected, variance = (array[0] for array in observations.totals())
         self.residual, self.expected = observed[:, 0] - expected.mean(1), expected.mean(1)
         self.variance = self.rows["weight"] if self.sigma_is_free else variance.mean(1)
@@ -47,33 +52,28 @@ class Residuals:
     def _replicates(self, kept: np.ndarray) -> Finding | None:
         """Rows that the model takes to be alike must agree within their own errors, whatever its mean."""
         problem, subjects = self.problem, self.rows["subjects"]
-        if problem.discrete:
-            enough = np.minimum(self.expected, subjects - self.expected) >= FEWEST_EXPECTED
-            kept = kept & enough & (problem.model.trials is not None)
+        kept = kept & self.observations.nearly_normal()
         within_freedom = (subjects - 1) @ kept
         if not kept.any() or (self.sigma_is_free and not within_freedom):
             return None
-        squares, counts = self._within(cells := problem.replicates(), kept)
+        cells = kinds(self.rows["x"], self.rows.get("arm", np.zeros(len(kept))))
+        squares, counts = self._within(cells, kept)
         if not (freedom := (counts - 1).clip(0).sum()):
             return None
         if self.sigma_is_free:
             squares = squares / max(self.rows["within"] @ kept / within_freedom, 1e-300)
         total = squares.sum()
-        p = (
-            stats.f.sf(total / freedom, freedom, within_freedom)
-            if self.sigma_is_free
-            else stats.chi2.sf(total, freedom)
-        )
+        null = stats.f(freedom, within_freedom, scale=freedom) if self.sigma_is_free else stats.chi2(freedom)
         worst = problem.table.where(np.flatnonzero(kept & (cells == squares.argmax())))
         cause = (
             f"Rows that should be alike contradict each other, most of all {worst}: chi-square is {total:,.0f} on "
             f"{freedom:,.0f} degrees of freedom. That is overdispersion, or a difference that the model lacks."
         )
-        return Finding("the agreement of replicate rows", p, cause)
+        return Finding("the agreement of replicate rows", null.sf(total), cause)
 
     def _unequal_scatter(self, kept: np.ndarray) -> Finding | None:
         """Bartlett's test across the doses, and that for a trend along them, which is the commonest fault."""
-        if not getattr(self.problem.model, "has_sigma", False):
+        if not self.problem.family.has_sigma:
             return None
         cells, weight = bins(self.rows["dose"]), self.rows["weight"]
         unit = np.average(self.variance / weight)  # 1, unless sigma is fixed
@@ -98,9 +98,9 @@ class Residuals:
     def wildest(self) -> tuple[Finding, int]:
         """The row that the others predict worst, allowing for the number of rows."""
         tails = self._studentised_tails() if self.sigma_is_free else self._held_out_tails()
-        row, rows = int(tails.argmin()), self.rows["weight"].sum() if self.problem.model.weights else len(tails)
+        row, rows = int(tails.argmin()), self.problem.frequencies.sum()
         outcome, fitted = self.rows["outcome"][row], self.expected[row]
-        fitted = fitted if self.problem.discrete else fitted / self.rows["weight"][row]
+        fitted = fitted if self.problem.family.discrete else fitted / self.rows["weight"][row]
         cause = (
             f"One row is wild: {self.problem.table.where([row])} has {outcome:g} where the fit expects "
             f"{number(fitted)}, and may sway the whole fit. Check it."
@@ -116,18 +116,8 @@ class Residuals:
 
     def _held_out_tails(self) -> np.ndarray:
         """Two-sided, with the draws reweighted as if each row had been left out."""
-        observations, weight = self.observations, self.rows["weight"][:, None]
-        observed, expected, variance = (array[0] for array in observations.totals())
-        log_likelihood = observations.log_likelihood()[0]
-        if not self.problem.discrete:
-            below = stats.norm.cdf((observed - expected) / np.sqrt(variance))
-            above = stats.norm.sf((observed - expected) / np.sqrt(variance))
-        elif self.problem.model.trials:
-            p = expit(observations.location[0])
-            below, above = stats.binom.cdf(observed, weight, p), stats.binom.sf(observed - 1, weight, p)
-        else:  # one subject's outcome is its own tail
-            log_likelihood = log_likelihood / weight
-            below = above = np.exp(log_likelihood) / 2
+        below, above = (side[0] for side in self.observations.tails())
+        log_likelihood = self.observations.log_likelihood()[0] / self.problem.frequencies[:, None]
         held_out = softmax(-log_likelihood, axis=1)
         return 2 * np.minimum((held_out * below).sum(1), (held_out * above).sum(1))
 

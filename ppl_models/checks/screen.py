@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_models.checks import diagnostics
+from ppl_models.core.summaries import positions
 
 BATCH = 8  # draws averaged before autocorrelations are taken
 
@@ -12,7 +12,7 @@ BATCH = 8  # draws averaged before autocorrelations are taken
 def order_statistics(values: Tensor, shares: list[float]) -> Tensor:
     """Quantiles along the last dimension. On a CPU, NumPy sorts several times faster than torch."""
     ordered = values.sort().values if values.is_cuda else torch.from_numpy(np.sort(values.numpy()))
-    return ordered[..., diagnostics.positions(values.shape[-1], shares)]
+    return ordered[..., positions(values.shape[-1], shares)]
 
 
 def mixing(chains: Tensor) -> tuple[Tensor, Tensor]:
@@ -24,11 +24,10 @@ def mixing(chains: Tensor) -> tuple[Tensor, Tensor]:
     halves = chains[..., : 2 * BATCH * length].unflatten(-1, (2, -1)).flatten(-3, -2)
     means = halves.unflatten(-1, (length, BATCH)).sum(-1) / BATCH
     centres = means.mean(-1, keepdim=True)
-    within = torch.linalg.vector_norm(halves - centres, dim=(-2, -1)).square() / (
-        halves[(0,) * (halves.dim() - 2)].numel() - halves.shape[-2]
-    )
+    count, draws = halves.shape[-2:]
+    within = torch.linalg.vector_norm(halves - centres, dim=(-2, -1)).square() / (count * (draws - 1))
     between = centres[..., 0].var(-1)
-    variance = within * (1 - 1 / halves.shape[-1]) + between
+    variance = within * (1 - 1 / draws) + between
 
     spectrum = torch.fft.rfft(means - centres, 2 * length)
     power = (spectrum.real.square() + spectrum.imag.square()).mean(-2)
@@ -37,7 +36,7 @@ def mixing(chains: Tensor) -> tuple[Tensor, Tensor]:
     covariances += between[..., None]
     pairs = covariances.unflatten(-1, (-1, 2)).sum(-1).cummin(-1).values.clamp(min=0)  # Geyer's monotone sequence
     long_run = (2 * pairs.sum(-1) - covariances[..., 0]).maximum(covariances[..., 0] / 2)
-    return (variance / within).sqrt(), variance / long_run * length * halves.shape[-2]
+    return (variance / within).sqrt(), variance / long_run * length * count
 
 
 def tail_ess(chains: Tensor, low: Tensor, high: Tensor) -> Tensor:

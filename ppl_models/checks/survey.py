@@ -6,25 +6,26 @@ engine, weighs a number of regions, and each region's mass is set against a fit'
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import special, stats
 from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.threads import one_thread
-from ppl_models.checks.diagnostics import error_of_mean
+from ppl_models.checks.diagnostics import Doubt, error_of_mean
 from ppl_models.checks.evidence import Evidence, log_evidence
-from ppl_models.core.draws import Draws
-from ppl_models.core.problem import Problem
+from ppl_models.core.record import Record
 from ppl_models.core.text import number, percent
-from ppl_models.engines.laplace import Laplace, climb
-from ppl_models.engines.mixture import Mixture
-from ppl_models.engines.modes import affordable_starts, distinct, search
-from ppl_models.engines.noise import Noise
+from ppl_models.data.columns import MAX_MAGNITUDE
+from ppl_models.numerics.laplace import Laplace, climb
+from ppl_models.numerics.mixture import Mixture
+from ppl_models.numerics.modes import affordable_starts, distinct, search
+from ppl_models.numerics.noise import Noise
+from ppl_models.problem import Problem
 
 POINTS, POINTS_PER_COMPONENT = 4_000, 250
 DF = 8
@@ -35,26 +36,14 @@ NOTICED = 0.005  # the least mass that a fit can be said to lack
 ERRORS = 3
 
 
-@dataclass(frozen=True)
-class Lack:
-    """A region that holds more than twice as much of the posterior as of a fit's draws."""
-
-    share: float  # of the posterior
-    parameter: str
-    value: float  # a typical one there
-
-    def __str__(self) -> str:
-        amount = f"about {percent(self.share)}" if self.share < 0.99 else "nearly all"
-        return f"it misses {amount} of the posterior, near {self.parameter} = {number(self.value)}"
-
-
 class Survey:
     """What is known of one posterior's extent. Nothing is computed until it is asked for."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.seed = problem, seed
         self.shapes: list[Mixture] = []  # of the engines' draws
-        self.findings: dict[object, Lack | None] = {}
+        self.heard: WeakSet[Record] = WeakSet()
+        self.evidences: WeakKeyDictionary[Record, Evidence] = WeakKeyDictionary()
 
     @cached_property
     def target(self) -> Target:
@@ -71,36 +60,40 @@ class Survey:
         return None if self.target.unimodal else search(self.target, self._noise("modes"))
 
     @one_thread()
-    def evidence(self, raw: Draws) -> Evidence:
-        return log_evidence(self.target, raw.values.cpu(), self.modes, self._noise("evidence"))
+    def evidence(self, record: Record) -> Evidence:
+        if record not in self.evidences:
+            values = torch.as_tensor(record.values)[None]
+            self.evidences[record] = log_evidence(self.target, values, self.modes, self._noise("evidence"))
+        return self.evidences[record]
 
-    def _coordinates(self, raw: Draws) -> Tensor:
+    def _coordinates(self, record: Record) -> Tensor:
         """A few thousand of the draws, as (1, dimension, point), chain after chain."""
-        values = raw.values.cpu().flatten(2)
+        values = torch.as_tensor(record.points)
         return self.target.unconstrain(values[..., :: 1 + values.shape[-1] // (2 * POINTS)])
 
     @torch.no_grad()
-    def is_possible(self, raw: Draws) -> bool:
+    def is_possible(self, record: Record) -> bool:
         """Whether draws made elsewhere lie where the posterior has density."""
-        points = self.target.unconstrain(raw.values.flatten(2))
-        return bool(points.isfinite().all() and self.target.log_density(self._coordinates(raw)).isfinite().all())
+        points = self.target.unconstrain(torch.as_tensor(record.points))
+        return bool(points.isfinite().all() and self.target.log_density(self._coordinates(record)).isfinite().all())
 
     @one_thread()
     @torch.no_grad()
-    def learn(self, witnesses: list[Draws]) -> None:
+    def learn(self, records: list[Record]) -> None:
         """Add the places that some engines have been to, whether those can be trusted or not."""
+        witnesses = [record for record in records if record not in self.heard]
         if not (witnesses and self.modes):
             return
+        self.heard.update(witnesses)
         noise, starts = self._noise("witnesses"), []
         for points in map(self._coordinates, witnesses):
-            points = points[..., points[0].isfinite().all(0)]
+            points = points[..., (points[0].abs() < MAX_MAGNITUDE).all(0)]  # an engine may have run wild
             if points.shape[-1] > 2 * self.target.dimension:
                 self.shapes.append(Mixture.of(points, 4, noise).refit(points).refit(points).refit(points))
                 count = max(affordable_starts(self.target) // len(witnesses), 1)
                 starts.append(points[..., torch.linspace(0, points.shape[-1] - 1, count).long()])
         if starts:
             self.modes = distinct(self.modes + climb(self.target, torch.cat(starts, -1).mT[..., None]))
-        self.findings.clear()
         vars(self).pop("_weighed", None)
 
     @cached_property
@@ -120,18 +113,15 @@ class Survey:
         log_weights = self.target.log_density(points) - self.target.in_blocks(proposal.log_density, points)
         return proposal, points, log_weights[0].nan_to_num(-math.inf, -math.inf, -math.inf)
 
-    def lack(self, raw: Draws) -> Lack | None:
-        """The largest mass that these draws lack, if any is beyond doubt."""
-        if raw not in self.findings:
-            self.findings[raw] = self._lack(raw) if self.modes else None
-        return self.findings[raw]
-
     @one_thread()
     @torch.no_grad()
-    def _lack(self, raw: Draws) -> Lack | None:
-        (proposal, points, log_weights), drawn = self._weighed, self._coordinates(raw)
+    def lack(self, record: Record) -> Doubt | None:
+        """A region that holds, beyond doubt, over twice as much of the posterior as of these draws."""
+        if not self.modes:
+            return None
+        (proposal, points, log_weights), drawn = self._weighed, self._coordinates(record)
         edges = drawn[0].nanquantile(drawn.new_tensor([EDGE, 1 - EDGE]), dim=1)[..., None]
-        if raw.log_ratios is not None:  # an approximation's nearer tails are judged by its weights
+        if record.log_ratios is not None:  # an approximation's nearer tails are judged by its weights
             edges += (edges - edges.flip(0)) / 2
 
         def regions(some: Tensor) -> np.ndarray:
@@ -149,7 +139,7 @@ class Survey:
         if not len(suspects):
             return None
 
-        covered = self._covered(raw)
+        covered = self._covered(record)
         log_unit = log_total - covered.log_evidence - ERRORS * covered.error
         unit = math.exp(min(log_unit, 100))  # now in units of the mass that the fit does cover
         most = [share[at] + ERRORS * error_of_mean(visits[at]) + 2 * ERRORS / visits.shape[1] for at in suspects]
@@ -159,20 +149,22 @@ class Survey:
         missing = unit * float(inside[lacking].any(0) @ weights) / len(weights) - visits[lacking].any(0).mean()
         unvisited = lacking[(mass - 10 * share)[lacking].argmax()]
         heaviest = (weights * inside[unvisited]).argmax()
-        return Lack(missing / (1 + missing), *self._where(points[..., [heaviest]], raw))
+        share = missing / (1 + missing)
+        amount = f"about {percent(share)}" if share < 0.99 else "nearly all"
+        place = self._where(points[..., [heaviest]], record)
+        return Doubt("lack", f"it misses {amount} of the posterior, near {place}", float(share))
 
-    def _covered(self, raw: Draws) -> Evidence:
+    def _covered(self, record: Record) -> Evidence:
         """The log of the unnormalised mass where the draws are."""
-        if raw.log_ratios is None:
-            return self.evidence(raw)
-        ratios = raw.log_ratios[0].cpu()
-        return Evidence(float(ratios.logsumexp(0)) - math.log(len(ratios)), 0)
+        if record.log_ratios is None:
+            return self.evidence(record)
+        return Evidence(float(special.logsumexp(record.log_ratios)) - math.log(len(record.log_ratios)), 0)
 
-    def _where(self, point: Tensor, raw: Draws) -> tuple[str, float]:
+    def _where(self, point: Tensor, record: Record) -> str:
         """The parameter in which a point lies farthest from the draws, and its value."""
-        there, values = self.target.constrain(point)[0, :, 0], raw.values[0].cpu().flatten(1)
+        there, values = self.target.constrain(point)[0, :, 0], torch.as_tensor(record.points[0])
         at = int(((there - values.mean(1)).abs() / values.std(1)).nan_to_num(0, 0).argmax())
-        return self.problem.parameters[at], float(there[at])
+        return f"{self.problem.outline.parameters[at]} = {number(float(there[at]))}"
 
 
 def _widenings(root: Tensor) -> Tensor:

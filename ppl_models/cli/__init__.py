@@ -3,12 +3,12 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from ppl_models.cli.options import Engines, Out, Seed, Source, Strict, with_analysis_flags
+from ppl_models.cli.options import Engines, Flags, Out, Seed, Source, Strict, with_analysis_flags
 
 app = typer.Typer(
     help="What does the Bayesian analysis say, and would a fast approximation have said the same?",
@@ -39,7 +39,7 @@ def _program(
 @app.command()
 @with_analysis_flags()
 def compare(
-    source: Source, out: Out, flags: Any, seed: Seed = None, engines: Engines = None, strict: Strict = False
+    source: Source, out: Out, flags: Flags, seed: Seed = None, engines: Engines = None, strict: Strict = False
 ) -> None:
     """Fit a model with six engines and report which agree."""
     from ppl_models.cli import commands
@@ -52,7 +52,7 @@ def compare(
 def fit(
     source: Source,
     out: Out,
-    flags: Any,
+    flags: Flags,
     seed: Seed = None,
     engine: Annotated[str | None, Option(metavar="NAME", help="By default, the first sampler to be trusted.")] = None,
     option: Annotated[
@@ -68,7 +68,7 @@ def fit(
 
 @app.command()
 @with_analysis_flags()
-def priors(source: Source, out: Out, flags: Any) -> None:
+def priors(source: Source, out: Out, flags: Flags) -> None:
     """Show the priors and what they predict, before any fit."""
     from ppl_models.cli import commands
 
@@ -103,7 +103,7 @@ def agree(
 def calibrate(
     source: Source,
     out: Out,
-    flags: Any,
+    flags: Flags,
     trials: Trials = None,
     seed: Seed = None,
     engines: Engines = None,
@@ -113,8 +113,8 @@ def calibrate(
     """Check engines by simulation-based calibration on the data's design."""
     from ppl_models.cli import commands
 
-    study = commands.study("calibration", source, out, flags, trials, seed, engines, scheduler)
-    raise typer.Exit(int(strict and not all(study.calibrated.values())))
+    calibrated = commands.study("calibration", source, out, flags, trials, seed, engines, scheduler)
+    raise typer.Exit(int(strict and not calibrated))
 
 
 @app.command()
@@ -122,7 +122,7 @@ def calibrate(
 def design(
     source: Source,
     out: Out,
-    flags: Any,
+    flags: Flags,
     trials: Trials = None,
     seed: Seed = None,
     engines: Engines = None,

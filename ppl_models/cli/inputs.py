@@ -2,10 +2,10 @@
 
 import csv
 from pathlib import Path
-from typing import Any
 
 from ppl_models.cli.options import FLAGS, LISTS
 from ppl_models.core.errors import InputError
+from ppl_models.core.settings import Keys
 from ppl_models.files.analysis import Analysis, read_settings
 
 KEYS = {"model": "kind", "trials_column": "trials", "prior": "priors"}
@@ -26,10 +26,8 @@ def pairs(flag: str, items: list[str]) -> dict[str, str]:
     return found
 
 
-def analysis_of(source: Path, flags: dict[str, Any], **overrides: Any) -> Analysis:
-    settings: dict[str, Any] = (
-        read_settings(source) if source.suffix.lower() == ".toml" else {"data": source, "model": {}}
-    )
+def analysis_of(source: Path, flags: Keys, **overrides: object) -> Analysis:
+    settings: Keys = read_settings(source) if source.suffix.lower() == ".toml" else {"data": source, "model": {}}
     if "candidate" in flags and "candidates" in flags:
         raise InputError("Give --candidate or --candidates, not both.")
     for flag, value in flags.items():
@@ -58,4 +56,5 @@ def analysis_of(source: Path, flags: dict[str, Any], **overrides: Any) -> Analys
                 table[key] = table.get(key, {}) | pairs(flag, value)
             else:
                 table[key] = split(value) if flag in LISTS else "\t" if value == r"\t" else value
-    return Analysis(**settings | {key: value for key, value in overrides.items() if value is not None})
+    settings |= {key: value for key, value in overrides.items() if value is not None}
+    return Analysis(**settings)

@@ -12,7 +12,7 @@ MODEL, RULES, READING = "Model", "Decision and tolerances", "Reading the data"
 LISTS = ("predictors", "covariates", "categorical", "varying", "effects_at", "ed")
 
 # Each flag: the table of the analysis file that it goes to, its type, its metavar and its help.
-FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
+FLAGS: dict[str, tuple[str, type, str | None, str]] = {
     "model": ("model", str, "KIND", "logistic or emax."),
     "outcome": ("model", str, "COL", "Logistic: the outcome."),
     "predictors": ("model", str, "A,B", "Logistic: the predictors; by default, every other column."),
@@ -22,6 +22,7 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
     "sd": ("model", str, "COL", "Emax: an arm's standard deviation."),
     "n": ("model", str, "COL", "Emax: an arm's size."),
     "events": ("model", str, "COL", "Emax: a binary outcome, or an arm's count of events."),
+    "family": ("model", str, "NAME", "Emax: normal or binomial; by default the columns choose."),
     "trials_column": ("model", str, "COL", "The number of subjects behind each count."),
     "weights": ("model", str, "COL", "How many subjects had each row's binary outcome."),
     "success": ("model", str, "LABEL", "The outcome's label that counts as success."),
@@ -52,6 +53,7 @@ FLAGS: dict[str, tuple[str, Any, str | None, str]] = {
 }
 PANELS = {"model": MODEL, "reading": READING}
 
+Flags = dict[str, Any]  # those that were used, each of its own type
 Source = Annotated[Path, Argument(metavar="ANALYSIS.toml|DATA", help="An analysis file, or a table with --model.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the report and the results.")]
 Seed = Annotated[int | None, Option(metavar="N", help="By default a new one, which is written out.")]
@@ -64,20 +66,18 @@ def with_analysis_flags(*, study: bool = False) -> Callable[[Callable[..., None]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
-        def flagged(**given: Any) -> None:
+        def flagged(**given: object) -> None:
             flags = {name: value for name in FLAGS if (value := given.pop(name)) is not None}
             command(flags=flags, **given)
 
         parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
         for name, (table, kind, metavar, text) in FLAGS.items():
             # In a study, --trials is the number of simulated trials.
-            spellings = ["--trials"] * (name == "trials_column" and not study) + ["--" + name.replace("_", "-")]
+            short = ["--trials"] if name == "trials_column" and not study else []
+            spellings = [*short, "--" + name.replace("_", "-")]
             option = Option(*spellings, metavar=metavar, help=text, rich_help_panel=PANELS.get(table, RULES))
-            parameters.append(
-                inspect.Parameter(
-                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-                )
-            )
+            keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+            parameters.append(keyword.replace(annotation=Annotated[kind | None, option]))
         flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         flagged.__annotations__ = {each.name: each.annotation for each in parameters}
         return flagged

@@ -1,1 +1,1 @@
-"""Priors, tables and the Problem protocol. Nothing here imports a backend."""
+"""Priors, errors and plain records. Nothing here knows a table, a model or a backend."""

@@ -5,12 +5,24 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from ppl_models.core.errors import InputError
+
 NUMBERED = re.compile(r"[^\[]*\[(\d+(?:, ?\d+)*)\]")
 
 
 def element_names(name: str, labels: Sequence[Iterable[object]]) -> list[str]:
     """A name for each element of an array, given the labels along each of its dimensions."""
     return [f"{name}[{','.join(map(str, index))}]" if index else name for index in itertools.product(*labels)]
+
+
+def as_scalars(name: str, array: np.ndarray, labels: Sequence[Iterable[object]] = ()) -> dict[str, np.ndarray]:
+    """An array (chain, draw, ...) element by element. Without labels, they are numbered."""
+    names = element_names(name, labels or [range(size) for size in array.shape[2:]])
+    if len(set(names)) < len(names):
+        raise InputError(f"two elements of {name!r} have the same label.")
+    return dict(zip(names, np.moveaxis(array.reshape(*array.shape[:2], len(names)), -1, 0), strict=True))
 
 
 def stem(name: str) -> str:

@@ -2,25 +2,25 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import NormalDist
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 
 from ppl_models.core.errors import InputError, unknown
 
 Z95 = NormalDist().inv_cdf(0.975)
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+Number = float | np.ndarray  # or one for each data set of a batch
 
 
 @dataclass(frozen=True, repr=False)
 class Prior:
-    """A parameter is `centre + spread * z` for a standard `z`, or the exponential of that if positive.
-
-    A field holds one number, or one for each data set of a batch.
-    """
+    """A parameter is `centre + spread * z` for a standard `z`, or the exponential of that if positive."""
 
     family: ClassVar[str]
     positive: ClassVar[bool] = False
@@ -34,7 +34,7 @@ class Prior:
                 raise InputError(f"The {name} of a {self.family} prior must be {need}, not {value!r}.")
 
     @property
-    def centre_and_spread(self) -> tuple[Any, Any]:
+    def centre_and_spread(self) -> tuple[Number, Number]:
         """The last two fields, for a location-scale family."""
         *_, centre, spread = vars(self).values()
         return centre, spread
@@ -44,11 +44,9 @@ class Prior:
         *_, (name, width) = vars(self).items()
         return replace(self, **{name: factor * width})
 
-    def distribution(self) -> Any:
+    def distribution(self) -> "scipy.stats.rv_frozen":
         """The prior as a SciPy distribution."""
-        from scipy import stats
-
-        return stats.norm(*self.centre_and_spread)
+        raise undeclared(self, "SciPy")
 
     def __format__(self, spec: str) -> str:
         return f"{self.family}({', '.join(format(float(value), spec) for value in vars(self).values())})"
@@ -62,8 +60,11 @@ class Normal(Prior):
     """A normal prior."""
 
     family = "normal"
-    mean: Any
-    sd: Any
+    mean: Number
+    sd: Number
+
+    def distribution(self) -> "scipy.stats.rv_frozen":
+        return scipy.stats.norm(self.mean, self.sd)
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,13 +72,11 @@ class LogNormal(Prior):
     """A prior under which the log of the parameter is normal."""
 
     family, positive = "lognormal", True
-    log_mean: Any
-    log_sd: Any
+    log_mean: Number
+    log_sd: Number
 
-    def distribution(self) -> Any:
-        from scipy import stats
-
-        return stats.lognorm(self.log_sd, scale=np.exp(self.log_mean))
+    def distribution(self) -> "scipy.stats.rv_frozen":
+        return scipy.stats.lognorm(self.log_sd, scale=np.exp(self.log_mean))
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,16 +84,14 @@ class HalfNormal(Prior):
     """The positive half of normal(0, scale)."""
 
     family, positive = "halfnormal", True
-    scale: Any
+    scale: Number
 
     @property
-    def centre_and_spread(self) -> tuple[Any, Any]:
+    def centre_and_spread(self) -> tuple[Number, Number]:
         return np.log(self.scale), 1.0
 
-    def distribution(self) -> Any:
-        from scipy import stats
-
-        return stats.halfnorm(scale=self.scale)
+    def distribution(self) -> "scipy.stats.rv_frozen":
+        return scipy.stats.halfnorm(scale=self.scale)
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,26 +99,26 @@ class StudentT(Prior):
     """A Student-t prior: heavier tails than the normal."""
 
     family = "student_t"
-    df: Any
-    location: Any
-    scale: Any
+    df: Number
+    location: Number
+    scale: Number
 
-    def distribution(self) -> Any:
-        from scipy import stats
-
-        return stats.t(self.df, self.location, self.scale)
+    def distribution(self) -> "scipy.stats.rv_frozen":
+        return scipy.stats.t(self.df, self.location, self.scale)
 
 
 @dataclass(frozen=True, repr=False)
-class Latent(Prior):
+class Latent(Normal):
     """Marks a parameter whose prior depends on others, so that the declarations state it themselves.
 
     The fields only tell the engines roughly where it lies.
     """
 
     family = "latent"
-    location: Any
-    scale: Any
+
+
+def undeclared(prior: Prior, library: str) -> InputError:
+    return InputError(f"A {prior.family} prior is not declared in {library}.")
 
 
 @dataclass(frozen=True)
@@ -146,8 +143,6 @@ class Range:
 
     def prior(self, positive: bool) -> Prior:
         """The prior with this median that puts 95% of its mass in the range."""
-        from scipy.optimize import brentq
-
         if positive and self.lower <= 0:
             raise InputError(f"{self} must lie above zero, since the parameter is positive.")
         forth, back, family = (math.log, math.exp, LogNormal) if positive else (float, float, Normal)
@@ -162,12 +157,12 @@ class Range:
                 f"{back(middle):.3g}. Move the median or an end, or leave the median out."
             )
         cdf = NormalDist().cdf
-        sd = brentq(lambda sd: cdf((1 - offset) / sd) - cdf((-1 - offset) / sd) - 0.95, 0.1, 1)
+        sd = scipy.optimize.brentq(lambda sd: cdf((1 - offset) / sd) - cdf((-1 - offset) / sd) - 0.95, 0.1, 1)
         return family(forth(self.median), sd * half)
 
 
 Stated = Prior | Range | float
-FAMILIES: dict[str, Any] = {
+FAMILIES: dict[str, type[Prior | Range]] = {
     **{family.family: family for family in (Normal, LogNormal, HalfNormal, StudentT)},
     "range": Range,
 }
@@ -201,3 +196,15 @@ def parse_prior(given: object) -> Stated:
         return family(*plain, **named)
     except TypeError:
         raise InputError(f"{given!r} should be {call[1]}({', '.join(family.__match_args__)}).") from None
+
+
+def parse_priors(given: object) -> dict[str, Stated]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"`priors` must map each parameter's name to its prior, not be {given!r}.")
+    priors = {}
+    for name, prior in given.items():
+        try:
+            priors[str(name)] = parse_prior(prior)
+        except InputError as error:
+            raise InputError(f"The prior of {name!r}: {error}") from None
+    return priors

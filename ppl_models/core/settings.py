@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ppl_models.core.errors import InputError, unknown
 
+Keys = dict[str, Any]  # as a file or the flags give them, before they are checked
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
 
 
@@ -14,7 +15,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    def __init__(self, /, **given: Any) -> None:
+    def __init__(self, /, **given: object) -> None:
         what = type(self).__name__.lower()
         for key in given:
             if key not in type(self).model_fields:
@@ -31,6 +32,6 @@ class Settings(BaseModel):
                 raise InputError(f"The {what} settings need {key!r}.") from None
             raise InputError(f"The {what} key {key!r} is {error['input']!r}. {error['msg']}.") from None
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with some settings changed."""
         return type(self)(**(dict(self) | changes))

@@ -1,10 +1,10 @@
 """Numbers as people read them."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
 
 
-def number(value: Any, spread: float | None = None, digits: int = 3) -> str:
+def number(value: float | None, spread: float | None = None, digits: int = 3) -> str:
     """Significant digits, and more where they are needed to show a spread that is small beside the value."""
     if value is None or value != value:
         return "–"
@@ -25,7 +25,7 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.1 else f"{share:.0%}"
 
 
-def in_words(items: Any) -> str:
+def in_words(items: Iterable[object]) -> str:
     """a, b and c."""
     *most, last = map(str, items)
     return f"{', '.join(most)} and {last}" if most else last

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -21,7 +21,7 @@ class Tolerances(Settings):
     interval: Annotated[float, Field(gt=0)] = 0.25
 
     @classmethod
-    def of(cls, given: Any) -> "Tolerances":
+    def of(cls, given: object) -> "Tolerances":
         if not (given is None or isinstance(given, Mapping | Tolerances)):
             raise InputError(f"`tolerances` must give any of mean, sd and interval, not be {given!r}.")
         return cls(**dict(given or {}))
@@ -37,6 +37,7 @@ class Tolerances(Settings):
             "lower tail": 2 * self.interval,
             "upper tail": 2 * self.interval,
             "shape": log_sd / 3,
+            "share": log_sd,
             "joint mean": 2 * self.mean,
             "joint sd": log_sd,
             "curved sd": 2.5 * log_sd,

@@ -1,49 +1,34 @@
 """NUTS on the PyMC declaration, through nutpie."""
 
 import math
-from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
 import torch
 
 from ppl_models.backends.nutpie_runs import sample
-from ppl_models.core.draws import Draws
 from ppl_models.core.errors import InputError, whole_number
-from ppl_models.core.problem import Problem
-from ppl_models.engines import Source
+from ppl_models.engines.engine import Chains, Job, Source
 
 TARGETS = (0.8, 0.95, 0.99, 0.998)  # the last is for long runs, in which 0.99 can still leave a divergence
 
 
-def start(
-    problem: Problem,
-    random: np.random.Generator,
-    chains: int = 4,
-    target_accept: float = TARGETS[0],
-    *,
-    worker: Executor | None = None,
-) -> Source:
+def start(job: Job, random: np.random.Generator, chains: int = 4, target_accept: float = TARGETS[0]) -> Source:
     chains = whole_number("chains", chains, 2, 1024)
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     targets = [target_accept, *(target for target in TARGETS if target > target_accept)]
 
-    def draw(count: int) -> Draws:
+    def draw(count: int) -> Chains:
         steps = math.ceil(count / chains)
-        tune = int(np.clip(steps // 2, 300, 2000))
+        run = partial(sample, job.problem, draws=steps, tune=int(np.clip(steps // 2, 300, 2000)), chains=chains)
         while True:
-            seed = int(random.integers(1, 2**63))
-            run = partial(sample, problem, draws=steps, tune=tune, chains=chains, seed=seed, target_accept=targets[0])
-            values, diverging, acceptance = worker.submit(run).result() if worker else run()
+            attempt = partial(run, seed=int(random.integers(1, 2**63)), target_accept=targets[0])
+            values, diverging, acceptance = job.worker.submit(attempt).result() if job.worker else attempt()
             if not diverging.any() or len(targets) == 1:
                 break
             del targets[0]  # a divergence means steps too long for some region: start again with shorter ones
-        return Draws(
-            torch.as_tensor(values)[None],
-            acceptance=torch.tensor([acceptance], dtype=torch.float64),
-            diverging=torch.as_tensor(diverging)[None],
-            settings={"target_accept": targets[0]},
-        )
+        accepted, settings = torch.tensor([acceptance], dtype=torch.float64), {"target_accept": targets[0]}
+        return Chains(torch.as_tensor(values)[None], accepted, torch.as_tensor(diverging)[None], settings)
 
     return draw

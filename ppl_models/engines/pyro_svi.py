@@ -6,7 +6,6 @@ curvature. The answer is the average of the later steps, never the last one.
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyro
@@ -17,15 +16,15 @@ from pyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal, ini
 from torch import Tensor
 
 from ppl_models.backends.pyro_state import private_pyro
+from ppl_models.backends.pyro_target import Distribution
 from ppl_models.backends.target import Target
-from ppl_models.core.draws import Draws
 from ppl_models.core.errors import whole_number
-from ppl_models.core.problem import Problem
-from ppl_models.engines import Source
-from ppl_models.engines.gaussian import Gaussian
-from ppl_models.engines.laplace import gaussian_root
-from ppl_models.engines.modes import starting_modes
-from ppl_models.engines.noise import Noise
+from ppl_models.engines.elbo import Gaussian
+from ppl_models.engines.engine import Job, Source
+from ppl_models.engines.gaussian_draws import source_of
+from ppl_models.numerics.laplace import Laplace, gaussian_root
+from ppl_models.numerics.modes import starting_modes
+from ppl_models.numerics.noise import Noise
 
 FIRST_RATE, LAST_RATE, DECAY_STEPS = 0.1, 0.01, 200
 CHECK_EVERY, FEWEST_STEPS = 100, 300
@@ -33,10 +32,9 @@ SETTLED = 0.02  # how far two successive averages may typically lie apart, in sd
 
 
 def optimise(
-    target: Target, plate_depth: int, mean_field: bool, steps: int, noise: Noise
+    target: Target, modes: Laplace, plate_depth: int, mean_field: bool, steps: int
 ) -> tuple[Gaussian, bool, list[float]]:
-    with torch.no_grad():
-        mode, axes = starting_modes(target, 4, noise).best()
+    mode, axes = modes.best()
     scale = gaussian_root(axes, mean_field)
 
     def standardised_model() -> None:
@@ -84,25 +82,24 @@ def optimise(
 
 
 @torch.no_grad()
-def _mean_and_root(q: Any) -> Tensor:
-    return torch.column_stack([q.mean, q.scale_tril if hasattr(q, "scale_tril") else q.stddev.diag()])
+def _mean_and_root(q: Distribution) -> Tensor:
+    return torch.column_stack([q.mean, q.scale_tril if isinstance(q, dist.MultivariateNormal) else q.stddev.diag()])
 
 
 def _has_settled(visited: Tensor) -> bool:
+    """Whether the averages of its two halves lie close, in the sds of each row's coordinate."""
     earlier, later = (half.mean(0) for half in visited.chunk(2))
-    gaps = (earlier - later)[later != 0].abs() / later[:, 1:].norm(dim=1, keepdim=True).expand_as(later)[later != 0]
+    sds = later[:, 1:].norm(dim=1, keepdim=True)
+    gaps = ((earlier - later).abs() / sds)[later != 0]  # the family holds the others at zero
     return bool(gaps.square().mean().sqrt() < SETTLED and gaps.max() < 4 * SETTLED)
 
 
-def start(problem: Problem, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
+def start(job: Job, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
     steps = whole_number("steps", steps, 1, 10**7)
-    density, noise = problem.pyro_density(), Noise(random, torch.device("cpu"))
-    target = density.target(problem)
+    density, noise = job.problem.pyro_density(), Noise(random, torch.device("cpu"))
+    target = density.target(job.problem.outline)
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():
-        q, settled, trace = optimise(target, density.plate_depth, mean_field, steps, noise)
-
-    def draw(count: int) -> Draws:
-        drawn = q.draw(target, count, noise, torch.tensor([settled]), trace)
-        return replace(drawn, settings={"steps": len(trace)})
-
-    return draw
+        modes = starting_modes(target, 4, noise, job.search)
+        q, settled, trace = optimise(target, modes, density.plate_depth, mean_field, steps)
+    source = source_of(q, target, noise, torch.tensor([settled]), trace)
+    return lambda count: replace(source(count), settings={"steps": len(trace)})

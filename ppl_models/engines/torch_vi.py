@@ -5,30 +5,27 @@ function: a quasi-Newton method reaches its optimum in a few steps and knows whe
 Ingram and Broderick 2024, Black box variational inference with a deterministic objective).
 """
 
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.core.errors import whole_number
-from ppl_models.core.problem import Problem
-from ppl_models.engines import Source
-from ppl_models.engines.gaussian import Gaussian
-from ppl_models.engines.laplace import gaussian_root
-from ppl_models.engines.lbfgs import Optimum, maximise
-from ppl_models.engines.modes import starting_modes
-from ppl_models.engines.noise import Noise
+from ppl_models.engines.elbo import Gaussian, elbo
+from ppl_models.engines.engine import Job, Source
+from ppl_models.engines.gaussian_draws import source_of
+from ppl_models.numerics.laplace import Laplace, gaussian_root
+from ppl_models.numerics.lbfgs import Optimum, maximise
+from ppl_models.numerics.modes import starting_modes
+from ppl_models.numerics.noise import Noise
 
 
-def optimise(target: Target, mean_field: bool, points: int, iterations: int, noise: Noise) -> tuple[Gaussian, Optimum]:
-    """The Gaussian with the highest ELBO."""
-    dimension = target.dimension
-    with torch.no_grad():
-        mode, axes = starting_modes(target, 4, noise).best()
+def optimise(
+    target: Target, modes: Laplace, mean_field: bool, standard: Tensor, steps: int
+) -> tuple[Gaussian, Optimum]:
+    """The Gaussian with the highest ELBO, on these standard normal columns."""
+    dimension, (mode, axes) = target.dimension, modes.best()
     first_root = gaussian_root(axes, mean_field)
-    standard = noise.even_normal(dimension, points)
 
     def gaussian(position: Tensor) -> Gaussian:
         """Measured from the Laplace approximation and in its units, so that every variable is near 0."""
@@ -41,30 +38,22 @@ def optimise(target: Target, mean_field: bool, points: int, iterations: int, noi
     @torch.enable_grad()
     def elbo_and_gradient(position: Tensor) -> tuple[Tensor, Tensor]:
         position = position.detach().requires_grad_()
-        q = gaussian(position)
-        draws = q.at(standard)
-        # The target differentiates itself in blocks, to bound memory; the chain rule goes on from there.
-        log_density, slope = target.with_gradient(draws.detach())
-        elbo = q.elbo(draws, log_density + (slope * (draws - draws.detach())).sum(1))
-        return elbo.detach()[:, None], torch.autograd.grad(elbo.sum(), position)[0]
+        bound = elbo(target.differentiable, gaussian(position), standard)
+        return bound.detach()[:, None], torch.autograd.grad(bound.sum(), position)[0]
 
     variables = 2 * dimension + (0 if mean_field else dimension**2)
-    optimum = maximise(elbo_and_gradient, mode.new_zeros(target.datasets, variables), iterations)
+    optimum = maximise(elbo_and_gradient, mode.new_zeros(target.datasets, variables), steps)
     return gaussian(optimum.position), optimum
 
 
 def start(
-    problem: Problem,
-    random: np.random.Generator,
-    mean_field: bool = False,
-    points: int | None = None,
-    iterations: int = 400,
-    device: str = "cpu",
+    job: Job, random: np.random.Generator, mean_field: bool = False, points: int | None = None, iterations: int = 400
 ) -> Source:
-    target = problem.target(device)
+    target = job.problem.target(job.device)
     noise = Noise(random, target.device)
     if points is None:  # more data make the log posterior more nearly quadratic, for which few are exact
         points = int(np.clip(2**17 // (target.terms * target.datasets), 256, 2048))
     points, iterations = (whole_number("points", points, 8, 2**20), whole_number("iterations", iterations, 1, 10**6))
-    q, optimum = optimise(target, mean_field, points, iterations, noise)
-    return partial(q.draw, target, noise=noise, converged=optimum.converged, trace=optimum.trace)
+    modes = starting_modes(target, 4, noise, job.search)
+    q, optimum = optimise(target, modes, mean_field, noise.even_normal(target.dimension, points), iterations)
+    return source_of(q, target, noise, optimum.converged, optimum.trace)

@@ -1,14 +1,9 @@
 """The bundled analyses. The first line of each file says what it is."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ppl_models.core.errors import InputError, unknown
-
-if TYPE_CHECKING:
-    from ppl_models.files.analysis import Analysis
+from ppl_models.files.analysis import Analysis, load
 
 FOLDER = Path(__file__).parent
 
@@ -22,8 +17,6 @@ def descriptions() -> dict[str, str]:
 
 def example(name: str) -> Analysis:
     """A bundled analysis, such as "go_no_go" or "dose_response"."""
-    from ppl_models.files.analysis import load
-
     if name not in descriptions():
         raise unknown("example", name, descriptions())
     return load(FOLDER / f"{name}.toml")
@@ -33,9 +26,8 @@ def copy_example(name: str, folder: Path) -> Path:
     """Copy an analysis and its data, overwriting nothing. Returns the analysis file's path."""
     sources = [*example(name).files, FOLDER / f"{name}.toml"]
     for source in sources:
-        if (copy := folder / source.name).exists() and not (
-            copy.is_file() and copy.read_bytes() == source.read_bytes()
-        ):
+        copy = folder / source.name
+        if copy.exists() and not (copy.is_file() and copy.read_bytes() == source.read_bytes()):
             raise InputError(f"{copy} already exists. Move it, or choose another folder (--out).")
     folder.mkdir(parents=True, exist_ok=True)
     for source in sources:

@@ -1,55 +1,47 @@
 """The analysis file: everything that a run needs, as TOML."""
 
-from __future__ import annotations
-
-import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
-import tomli_w
-from pydantic import AfterValidator, BaseModel, PlainValidator, TypeAdapter
+from pydantic import AfterValidator, PlainValidator, TypeAdapter
 
-from ppl_models.core.errors import InputError, unknown
-from ppl_models.core.settings import Settings
+from ppl_models.core.errors import InputError
+from ppl_models.core.settings import Keys, Settings
 from ppl_models.core.tolerances import Tolerances
+from ppl_models.data.tables import Reading, read_table
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
-from ppl_models.files.folder import ANALYSIS_FILE, Folder
-from ppl_models.files.tables import Reading, read_table
-from ppl_models.models.emax.spec import Emax
+from ppl_models.models.catalogue import BuiltIn, model_of
 from ppl_models.models.logistic.spec import Logistic
-from ppl_models.models.settings import RegressionModel
 
 FORMAT = 1
-HEADING = (
-    "# The priors that [defaults] repeats were set from these data. For other data, delete them from [model.priors].\n"
-)
 MAX_BYTES = 2**24
-MODELS: dict[str, type[RegressionModel]] = {"logistic": Logistic, "emax": Emax}
 
 
-def _model(given: Any) -> RegressionModel:
-    if isinstance(given, RegressionModel):
+def _model(given: object) -> BuiltIn:
+    if isinstance(given, BuiltIn):
         return given
     if not isinstance(given, Mapping) or "kind" not in given:
         raise InputError("Name the model's `kind` (--model): logistic or emax.")
-    if (kind := str(given["kind"]).lower()) not in MODELS:
-        raise unknown("kind of model", given["kind"], MODELS)
-    return MODELS[kind](**{key: value for key, value in given.items() if key != "kind"})
+    return model_of(str(given["kind"]), {key: value for key, value in given.items() if key != "kind"})
 
 
-def _options(given: Any) -> dict[str, Any]:
+def _engines(given: object) -> list[str] | None:
+    return None if given is None else [engine.name for engine in engines_named(given)]
+
+
+def _options(given: Keys) -> Keys:
     for name in {"model", "data", "engine", "seed", "candidates", "decision", "progress"}.intersection(given):
         raise InputError(f"{name!r} is a key of its own, not an engine's option.")
     numbers = {name: value for name, value in given.items() if name != "device"}
     return given | TypeAdapter(dict[str, int | float]).validate_python(numbers)
 
 
-def _format(given: Any) -> int:
+def _format(given: object) -> int:
     if given != FORMAT:
         raise InputError(
             f"The analysis file has format {given!r}, and this version reads {FORMAT}. Upgrade ppl-models."
@@ -62,40 +54,39 @@ class Analysis(Settings):
 
     format: Annotated[int, PlainValidator(_format)] = FORMAT
     data: Path | None = None
-    seed: Any = None
-    engines: Annotated[
-        list[str] | None, PlainValidator(lambda given: None if given is None else engines_named(given))
-    ] = None
+    seed: object = None
+    engines: Annotated[list[str] | None, PlainValidator(_engines)] = None
     engine: str | None = None
-    options: Annotated[dict[str, Any], AfterValidator(_options)] = {}  # noqa: RUF012
+    options: Annotated[Keys, AfterValidator(_options)] = {}  # noqa: RUF012
     reading: Reading = Reading()
-    model: Annotated[Any, PlainValidator(_model)]
+    model: Annotated[BuiltIn, PlainValidator(_model)]
     defaults: dict[str, str] = {}  # noqa: RUF012 - those of the model's priors that were written out, not chosen
-    candidates: Any = None  # a table for each, or the path of a file
+    candidates: object = None  # a table for each, or the path of a file
     decision: Decision | None = None
     tolerances: Tolerances = Tolerances()
-    calibration: dict[str, Any] = {}  # noqa: RUF012
-    design: dict[str, Any] = {}  # noqa: RUF012
+    calibration: Keys = {}  # noqa: RUF012
+    design: Keys = {}  # noqa: RUF012
 
     def table(self, outcomes: bool = True) -> pd.DataFrame | None:
         """A design's table needs no `outcomes`."""
         if self.data is None:
             return None
-        every_column = getattr(self.model, "predictors", ()) is None
-        columns = [name for name in self.model.column_names if outcomes or name not in self.model.outcome_columns]
+        every_column = isinstance(self.model, Logistic) and self.model.predictors is None
+        columns = [name for name in self.model.column_names if outcomes or name not in self.model.outcome_keys.yielded]
         return read_table(self.data, list(dict.fromkeys(columns)), only=not every_column, **dict(self.reading))
 
-    def candidate_values(self) -> Any:
+    def candidate_values(self) -> object:
         if not isinstance(self.candidates, str | Path):
             return self.candidates
-        reading: dict[str, Any] = dict(self.reading) | {"sheet": self.reading.candidates_sheet}
+        reading: Keys = dict(self.reading) | {"sheet": self.reading.candidates_sheet}
+        predictors = self.model.predictors if isinstance(self.model, Logistic) else None
         try:
-            return read_table(self.candidates, getattr(self.model, "predictors", None) or (), **reading)
+            return read_table(self.candidates, predictors or (), **reading)
         except InputError as error:
             cause = str(error).replace("`sheet` (--sheet)", "`candidates_sheet` (--candidates-sheet)")
             raise InputError(f"The candidates in {cause}") from None
 
-    def arguments(self, outcomes: bool | None = None) -> dict[str, Any]:
+    def arguments(self, outcomes: bool | None = None) -> Keys:
         """The model, data, candidates, decision and seed, with the files read."""
         try:
             data = self.table(outcomes is not False)
@@ -106,60 +97,14 @@ class Analysis(Settings):
         candidates, model = self.candidate_values(), self.model
         if outcomes is False or (outcomes is None and self.design):  # each simulated trial has defaults of its own
             model = model.replace(priors={k: v for k, v in model.priors.items() if str(v) != self.defaults.get(k)})
-        return {
-            "model": model,
-            "data": data,
-            "candidates": candidates,
-            "decision": self.decision,
-            "seed": self.seed,
-        }
+        return {"model": model, "data": data, "candidates": candidates, "decision": self.decision, "seed": self.seed}
 
     @property
     def files(self) -> list[Path]:
         return [Path(each) for each in (self.data, self.candidates) if isinstance(each, str | Path)]
 
-    @staticmethod
-    def write(
-        model: RegressionModel,
-        table: Callable[[], pd.DataFrame | None],
-        candidates: Mapping[str, Any],
-        source: Analysis | None,
-        settings: dict[str, Any],
-        draft: Path,
-        folder: Folder,
-    ) -> None:
-        """Write the analysis with every setting spelled out. Data that came from no file are saved beside it."""
-        data = None
-        if source:
-            written = {name: prior for name, prior in source.defaults.items() if str(model.priors.get(name)) == prior}
-            settings["defaults"] = written | settings.get("defaults", {})
-            data = source.data and _path_from(folder.path, source.data)
-            settings = {
-                "reading": source.reading,
-                "calibration": source.calibration,
-                "design": source.design,
-            } | settings
-        elif (frame := table()) is not None:
-            frame.to_parquet(file := draft / "data.parquet")
-            data, model = file.rename(draft / folder.name_for_data(file)).name, model.replace(where={})
-        stated = model.model_dump(exclude_none=True, exclude=set() if model.where else {"where"})
-        settings = {"data": data, "model": {"kind": model.kind} | stated, **settings, "candidates": dict(candidates)}
-        content: dict[str, Any] = {"format": FORMAT}
-        for key, value in settings.items():
-            if value or value == 0:
-                content[key] = value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
-        (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")
 
-
-def _path_from(folder: Path, file: Path) -> str:
-    """Resolved, since `..` out of a linked folder leads somewhere else."""
-    try:
-        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
-    except ValueError:  # on Windows, no relative path leads to another drive
-        return file.resolve().as_posix()
-
-
-def read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> Keys:
     """An analysis file's keys, with its paths made independent of it."""
     try:
         if path.stat().st_size > MAX_BYTES:

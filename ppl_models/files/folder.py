@@ -17,13 +17,24 @@ from pathlib import Path
 from ppl_models.core.errors import InputError
 
 MANIFEST = ".ppl-models.json"
-ANALYSIS_FILE, RESULTS = "analysis.toml", "results.json"
+ANALYSIS_FILE, RESULTS, REPORT = "analysis.toml", "results.json", "report.html"
 DATA, EARLIER = "analysis-data", "earlier"
 
 
-def file_name(name: str) -> str:
-    """A user's text as one harmless name."""
-    return "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in name).strip("-")[:60] or "draws"
+def draws_files(engines: Iterable[str]) -> dict[str, str]:
+    """For each of the user's names, a harmless one that is its own on any file system."""
+    files: dict[str, str] = {}
+    for engine in engines:
+        harmless = "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in engine)
+        stem = harmless.strip("-")[:60] or "draws"
+        while f"{stem}.nc".casefold() in map(str.casefold, files.values()):
+            stem += "_"
+        files[engine] = f"{stem}.nc"
+    return files
+
+
+def files_written(engines: Iterable[str]) -> list[str]:
+    return [REPORT, RESULTS, ANALYSIS_FILE, *draws_files(engines).values()]
 
 
 def _digest(path: Path) -> str:
@@ -79,10 +90,11 @@ class Folder:
 
     def name_for_data(self, draft: Path) -> str:
         """One that no other data have. They may be the only copy, and an earlier analysis file may name them."""
-        names = (f"{DATA}{f'-{count}' * (count > 1)}.parquet" for count in itertools.count(1))
-        return next(
-            name for name in names if not (self.path / name).exists() or _digest(self.path / name) == _digest(draft)
-        )
+        path, count = self.path / f"{DATA}.parquet", 1
+        while path.exists() and _digest(path) != _digest(draft):
+            count += 1
+            path = self.path / f"{DATA}-{count}.parquet"
+        return path.name
 
     @contextmanager
     def writing(self, replace_run: bool = True) -> Iterator[Path]:
@@ -105,15 +117,11 @@ class Folder:
         self.check(new)
         ours = [name for name in old if self._is_ours(name) and not self._is_input(self.path / name)]
         # A study's table stays for as long as no other takes its name.
-        leaving = [
-            name
-            for name in ours
-            if replace_run and not name.startswith(DATA) and (name in new or not name.endswith(".csv"))
-        ]
+        staying = [name for name in ours if name.startswith(DATA) or (name.endswith(".csv") and name not in new)]
+        leaving = [name for name in ours if replace_run and name not in staying]
         kept = self._irreplaceable([name for name in leaving if old[name] != new.get(name)], draft)
-        prefix = next(
-            f"{EARLIER}-{count}-" for count in itertools.count(1) if not any(self.path.glob(f"{EARLIER}-{count}-*"))
-        )
+        prefixes = (f"{EARLIER}-{count}-" for count in itertools.count(1))
+        prefix = next(each for each in prefixes if not any(self.path.glob(f"{each}*")))
         with _uninterrupted():
             # Both runs are listed during the swap, so that a kill leaves nothing that looks like the user's.
             self._record(draft, {name: old.get(name, []) + new.get(name, []) for name in old | new})
@@ -128,7 +136,7 @@ class Folder:
 
     def _irreplaceable(self, names: list[str], draft: Path) -> list[str]:
         """Of the last run's files. A report and draws can be made again from an analysis file and its data."""
-        if _recipe(self.path) and _recipe(self.path) == _recipe(draft):
+        if (last := _recipe(self.path)) and last == _recipe(draft):
             return []
         if self._is_ours(ANALYSIS_FILE) and self._data_are_as_they_were():
             return [name for name in names if not name.endswith((".html", ".nc"))]

@@ -1,78 +1,64 @@
 """Writing a comparison: the report, results.json, the draws and the analysis file."""
 
-from __future__ import annotations
-
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl_models.checks.diagnostics import KEYS
 from ppl_models.core.provenance import versions
+from ppl_models.decision import Call
+from ppl_models.files import netcdf
 from ppl_models.files.analysis import Analysis
-from ppl_models.files.folder import ANALYSIS_FILE, RESULTS, Folder, file_name
-
-if TYPE_CHECKING:
-    from ppl_models.decision import Call
-    from ppl_models.results.comparison import Comparison
+from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
+from ppl_models.files.recipe import Recipe
+from ppl_models.report import comparison_page, html
+from ppl_models.report.words import draws_to_settle, explain
+from ppl_models.results.verdicts import Verdicts
+from ppl_models.running.review import Review
 
 FORMAT = 1
-REPORT = "report.html"
+CHECKS = ("data_sha256", "baseline", "predictive_checks", "loo", "default_priors", "other_priors", "power_scaling")
+Json = dict[str, object]
 
 
-def draws_files(engines: Iterable[str]) -> dict[str, str]:
-    files: dict[str, str] = {}
-    for engine in engines:
-        stem = file_name(engine)
-        while f"{stem}.nc".casefold() in map(str.casefold, files.values()):
-            stem += "_"
-        files[engine] = f"{stem}.nc"
-    return files
-
-
-def save(comparison: Comparison, path: Path, inputs: Iterable[Path], analysis: Analysis | None) -> Path:
-    from ppl_models.files.netcdf import write_draws
-    from ppl_models.report import comparison_page, html
-
-    fit = comparison.leading
-    folder = Folder(path, [*inputs, *comparison.sources])
+def save(
+    comparison: Verdicts, review: Review | None, path: Path, inputs: Iterable[Path], source: Analysis | None
+) -> Path:
+    folder = Folder(path, [*inputs, *(file for fit in comparison.fits.values() for file in fit.files)])
     with folder.writing() as draft:
-        (draft / REPORT).write_text(html.document(comparison_page.full(comparison)), encoding="utf-8")
-        write_json(as_json(comparison), draft / RESULTS)
+        (draft / REPORT).write_text(html.document(comparison_page.full(comparison, review)), encoding="utf-8")
+        write_json(_as_json(comparison, review), draft / RESULTS)
         for engine, name in draws_files(comparison.fits).items():
-            write_draws(comparison.fits[engine], draft / name)
-        if comparison.repeatable and fit and fit.origin and fit.review.problem:
-            run = (
-                {"engine": fit.engine, "options": dict(fit.origin.options)}
-                if comparison.engines is None
-                else {"engines": comparison.engines}
-            )
-            settings = {"seed": fit.origin.seed, "decision": fit.origin.rule, "tolerances": comparison.tolerances}
-            problem = fit.review.problem
-            model, data = problem.resolved_model(), problem.table.as_given
-            Analysis.write(
-                model,
-                data,
-                problem.candidates,
-                analysis,
-                run | settings | {"defaults": problem.default_texts()},
-                draft,
-                folder,
-            )
+            netcdf.write_draws(comparison.fits[engine], draft / name)
+        if review and (recipe := _recipe(comparison, review)):
+            recipe.write(folder, draft, source)
     return path / REPORT
 
 
-def files_written(engines: Iterable[str]) -> list[str]:
-    return [REPORT, RESULTS, ANALYSIS_FILE, *draws_files(engines).values()]
+def _recipe(comparison: Verdicts, review: Review) -> Recipe | None:
+    """None if no analysis file could make the comparison again."""
+    problem, origin = review.problem, review.fit.origin
+    if not (problem and origin and origin.engine) or comparison.handed_in or comparison.judge.quantities:
+        return None
+    if comparison.engines is None:
+        run: Json = {"engine": origin.engine.name, "options": dict(origin.options)}
+    elif len(review.fit.draws) == len(origin.outline.scales):  # the user derived no further quantity
+        run = {"engines": comparison.engines}
+    else:
+        return None
+    run |= {"seed": origin.seed, "decision": origin.rule, "tolerances": comparison.judge.tolerances}
+    model, defaults = problem.model.resolved(problem.priors), problem.priors.default_texts()
+    return Recipe(model, problem.table.as_given, defaults, origin.outline.candidates, run)
 
 
-def write_json(content: dict[str, Any], path: Path) -> None:
+def write_json(content: Json, path: Path) -> None:
     """Strict JSON at full precision, in which what is not finite is null."""
 
-    def strict(value: Any) -> Any:
+    def strict(value: object) -> object:
         if isinstance(value, dict):
             return {key: strict(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
@@ -84,17 +70,14 @@ def write_json(content: dict[str, Any], path: Path) -> None:
     path.write_text(json.dumps(strict(whole), indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def _calls(calls: dict[str, Call]) -> dict[str, Any]:
+def _calls(calls: Mapping[str, Call]) -> Json:
     return {
         subject: {"decision": call.decision, "value": call.value, "reason": call.reason}
         for subject, call in calls.items()
     }
 
 
-def _engine(comparison: Comparison, name: str) -> dict[str, Any]:
-    from ppl_models.checks.diagnostics import KEYS
-    from ppl_models.report.words import draws_to_settle, explain
-
+def _engine(comparison: Verdicts, name: str) -> Json:
     agreement, fit = comparison.agreements[name], comparison.fits.get(name)
     return {
         "verdict": agreement.verdict,
@@ -112,37 +95,33 @@ def _engine(comparison: Comparison, name: str) -> dict[str, Any]:
     }
 
 
-def as_json(comparison: Comparison) -> dict[str, Any]:
-    fit = comparison.leading
-    content = {
+def _as_json(comparison: Verdicts, review: Review | None) -> Json:
+    return {
         "reference": comparison.reference,
         "decisions": _calls(comparison.decisions),
-        "notes": [asdict(note) for note in comparison.notes],
+        "notes": [asdict(note) for note in review.notes] if review else [],
         "engines": {name: _engine(comparison, name) for name in comparison.verdicts},
         "evidence": comparison.evidence and asdict(comparison.evidence),
-        "tolerances": dict(comparison.tolerances),
-        "seed": fit and fit.origin and fit.origin.seed,
+        "tolerances": dict(comparison.judge.tolerances),
+        "seed": review and review.fit.origin and review.fit.origin.seed,
+        **_checks(review),
     }
-    checks: dict[str, Any] = dict.fromkeys(
-        ["data_sha256", "baseline", "predictive_checks", "loo", "default_priors", "other_priors", "power_scaling"]
-    )
-    if fit and (review := fit.review).problem:
-        baseline, sensitivity = review.baseline, review.sensitivity
-        checks |= {
-            "data_sha256": review.problem.data_hash(),
-            "baseline": baseline
-            and {
-                "method": baseline.method,
-                "quantities": baseline.table.to_dict("index"),
-                "separated": baseline.separated,
-            },
-            "predictive_checks": [asdict(check) for check in review.predictive],
-            "loo": review.loo and asdict(review.loo),
-            "default_priors": sensitivity and sensitivity.moves.to_dict("index"),
-            "other_priors": {
-                words: each and {"moves": each.moves.to_dict("index"), "decision_changes": list(each.changed)}
-                for words, each in review.sensitivities.items()
-            },
-            "power_scaling": None if review.power_scaling is None else review.power_scaling.to_dict("index"),
-        }
-    return content | checks
+
+
+def _checks(review: Review | None) -> Json:
+    if not (review and review.problem):
+        return dict.fromkeys(CHECKS)
+    fit, loo = review.baseline, review.loo
+    return {
+        "data_sha256": review.problem.table.digest(),
+        "baseline": fit
+        and {"method": fit.method, "quantities": fit.table.to_dict("index"), "separated": fit.separated},
+        "predictive_checks": [asdict(check) for check in review.predictive],
+        "loo": loo and asdict(loo) | {"rows_used": loo.rows},  # format 1 has both
+        "default_priors": review.sensitivity and review.sensitivity.moves.to_dict("index"),
+        "other_priors": {
+            words: each and {"moves": each.moves.to_dict("index"), "decision_changes": list(each.changed)}
+            for words, each in review.sensitivities.items()
+        },
+        "power_scaling": None if review.power_scaling is None else review.power_scaling.to_dict("index"),
+    }

@@ -1,26 +1,22 @@
 """The questions on a report's first screen, each with its answer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl_models.checks.words import describe_difference
 from ppl_models.core.errors import listed
 from ppl_models.core.text import in_words, number
 from ppl_models.decision import Call, Decision
 from ppl_models.engines import YARDSTICKS, yardsticks_for
+from ppl_models.engines.engine import Engine
 from ppl_models.report.page import TONES, Answer, Answers, Block, Table, Tone
-from ppl_models.report.words import describe_difference
-
-if TYPE_CHECKING:
-    from ppl_models.results.comparison import Comparison
-    from ppl_models.results.fit import Fit
+from ppl_models.results.sample import Sample
+from ppl_models.results.verdicts import Verdicts
+from ppl_models.running.review import Review
 
 MOST_CARDS = 3
 SAME_ELBO = 0.1  # nats
-FAMILIES = {"full-rank": ("torch-vi", "pyro-svi"), "mean-field": ("torch-vi:mean-field", "pyro-svi:mean-field")}
 SHORT: dict[str, tuple[str, Tone]] = {
     "agrees": ("Yes", "good"),
     "differs": ("No", "bad"),
@@ -32,7 +28,7 @@ def rule_in_words(rule: Decision) -> str:
     return f"The rule is go if {rule.go}" + (f", and stop if {rule.stop}." if rule.stop else ".")
 
 
-def decisions(fit: Fit, calls: Mapping[str, Call]) -> Block | None:
+def decisions(fit: Sample, calls: Mapping[str, Call]) -> Block | None:
     if not (calls and fit.origin and fit.origin.rule):
         return None
     rule = fit.origin.rule
@@ -48,16 +44,10 @@ def decisions(fit: Fit, calls: Mapping[str, Call]) -> Block | None:
 
     if len(calls) > MOST_CARDS:
         ranked = sorted(calls, key=lambda subject: -fit.figures[f"p[{subject}]"]["mean"])
-        rows = [
-            [
-                f"{rank}. {subject}",
-                calls[subject].decision,
-                calls[subject].reason or "",
-                value(calls[subject]),
-                interval(subject),
-            ]
-            for rank, subject in enumerate(ranked, 1)
-        ]
+        rows = []
+        for rank, subject in enumerate(ranked, 1):
+            call = calls[subject]
+            rows.append([f"{rank}. {subject}", call.decision, call.reason or "", value(call), interval(subject)])
         header = ["candidate", "decision", "", calls[ranked[0]].statistic, "95% interval of p"]
         return Table(header, rows, f"Ranked by the mean probability of success. {rules}", words=3, badge=1)
     cards = []
@@ -65,13 +55,12 @@ def decisions(fit: Fit, calls: Mapping[str, Call]) -> Block | None:
         spread = f", and the 95% interval of p is {interval(subject)}" if f"p[{subject}]" in fit.figures else ""
         found = "" if call.value is None else f"{call.statistic} is {value(call)}{spread}."
         detail = " ".join(filter(None, [call.reason, found, rules]))
-        cards.append(
-            Answer("Decision" if subject == "compound" else subject, call.decision, TONES[call.decision], detail)
-        )
+        title = "Decision" if subject == "compound" else subject
+        cards.append(Answer(title, call.decision, TONES[call.decision], detail))
     return Answers(cards, large=True)
 
 
-def computation(comparison: Comparison) -> Answer:
+def computation(comparison: Verdicts) -> Answer:
     question, fit = "Was the computation right?", comparison.leading
     if comparison.reference is None or fit is None:
         return Answer(question, "No", "bad", f"{comparison.no_yardstick} Do not use the figures below.")
@@ -85,31 +74,28 @@ def computation(comparison: Comparison) -> Answer:
         return Answer(question, "Cannot tell", "doubt", f"{passed}, but {doubt}.")
     confirmed = _confirming(comparison)
     detail = passed + (f", and {listed(confirmed)} confirms it." if confirmed else ".")
-    first = comparison.fits.get(yardsticks_for(fit.problem)[0]) if fit.problem and not comparison.handed_in else None
-    if first and not first.trusted:
+    first = fit.origin and comparison.fits.get(yardsticks_for(fit.origin.outline.backends)[0].name)
+    if first and not (first.trusted or comparison.handed_in):
         detail += f" It is the yardstick because {first.engine} cannot be trusted: {'; '.join(first.doubts)}."
     return Answer(question, "Yes", "good", detail)
 
 
-def _confirming(comparison: Comparison) -> list[str]:
+def _confirming(comparison: Verdicts) -> list[str]:
     """The trusted samplers that agree with the yardstick on all of their parameters, from draws of their own."""
 
-    def confirms(fit: Fit, yardstick: Fit) -> bool:
-        if not (fit.sampler and fit.trusted and set(fit.declared or ()) <= set(yardstick.draws)):
+    def confirms(fit: Sample, yardstick: Sample) -> bool:
+        if not (fit.sampler and fit.trusted and set(fit.draws.declared or ()) <= set(yardstick.draws)):
             return False
-        return any(
-            not np.array_equal(fit.draws[name], yardstick.draws[name])
-            for name in yardstick.parameters
-            if name in fit.draws
-        )
+        shared = [name for name in yardstick.draws.parameters if name in fit.draws]
+        return not all(np.array_equal(fit.draws[name], yardstick.draws[name]) for name in shared)
 
-    if comparison.quantities or not (yardstick := comparison.leading):
+    if comparison.judge.quantities or not (yardstick := comparison.leading):
         return []
     agreeing = [name for name, verdict in comparison.verdicts.items() if verdict == "agrees"]
     return [name for name in agreeing if confirms(comparison.fits[name], yardstick)]
 
 
-def _unconfirmed(comparison: Comparison, fit: Fit) -> str | None:
+def _unconfirmed(comparison: Verdicts, fit: Sample) -> str | None:
     """Why passing its diagnostics does not show that the yardstick is right."""
     gaps = [gap for agreement in comparison.agreements.values() for gap in agreement.gaps]
     if still := list(dict.fromkeys(gap.quantity for gap in gaps if gap.statistic == "constant")):
@@ -125,9 +111,9 @@ def _unconfirmed(comparison: Comparison, fit: Fit) -> str | None:
     return None
 
 
-def support(fit: Fit, trusted: bool) -> Answer:
-    question, kinds = "Do the data support the model?", {note.kind for note in fit.notes}
-    if not (trusted and fit.review.predictive):
+def support(review: Review, trusted: bool) -> Answer:
+    question, kinds = "Do the data support the model?", {note.kind for note in review.notes}
+    if not (trusted and review.predictive):
         return Answer(question, "Not checked", "plain", "The check needs a trusted fit.")
     if "misfit" in kinds:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
@@ -136,8 +122,8 @@ def support(fit: Fit, trusted: bool) -> Answer:
     return Answer(question, "Yes", "good", "No check of the mean, of the scatter or of single rows fails.")
 
 
-def prior(fit: Fit, trusted: bool) -> Answer:
-    question, review = f"Does the {'decision' if fit.calls else 'answer'} rest on the prior?", fit.review
+def prior(review: Review, trusted: bool) -> Answer:
+    question, fit = f"Does the {'decision' if review.fit.calls else 'answer'} rest on the prior?", review.fit
     found = [each for each in review.sensitivities.values() if each] if trusted else []
     if any(each.changed for each in found) or (not fit.calls and any(each.moved for each in found)):
         return Answer(question, "Yes", "bad", "It changes with other priors. See the note below.")
@@ -156,15 +142,15 @@ def prior(fit: Fit, trusted: bool) -> Answer:
     return Answer(question, "No", "good", f"{tried} {holds if fit.calls else 'the estimates are much the same'}.")
 
 
-def honesty(comparison: Comparison) -> Answers:
-    fit, items = comparison.leading, [computation(comparison)]
-    if fit and fit.review.problem:
-        trusted = bool(comparison.reference) and fit.trusted and not comparison.dissenters
-        items += [support(fit, trusted), prior(fit, trusted)]
+def honesty(comparison: Verdicts, review: Review | None) -> Answers:
+    items = [computation(comparison)]
+    if review and review.problem:
+        trusted = bool(comparison.reference) and review.fit.trusted and not comparison.dissenters
+        items += [support(review, trusted), prior(review, trusted)]
     return Answers(items)
 
 
-def engine_questions(comparison: Comparison) -> Answers | None:
+def engine_questions(comparison: Verdicts) -> Answers | None:
     """Three things that are easily confused: a fault in a sampler, in an optimiser, and the family's limits."""
     if comparison.engines is None:  # sets of draws may have any names
         return None
@@ -172,33 +158,44 @@ def engine_questions(comparison: Comparison) -> Answers | None:
     return Answers(items) if items else None
 
 
-def _samplers(comparison: Comparison) -> Answer | None:
+def _samplers(comparison: Verdicts) -> Answer | None:
     question, fits = "Do the two samplers agree?", comparison.fits
-    if not all(name in fits for name in YARDSTICKS):
+    if not all(engine.name in fits for engine in YARDSTICKS):
         return None
-    if failing := [name for name in YARDSTICKS if not fits[name].trusted]:
+    if failing := [engine.name for engine in YARDSTICKS if not fits[engine.name].trusted]:
         return Answer(question, "Cannot tell", "doubt", f"{in_words(failing)} cannot be trusted.")
-    problem = fits[YARDSTICKS[0]].problem
-    assert problem
-    between = comparison.between(*reversed(yardsticks_for(problem)))
+    origin = fits[YARDSTICKS[0].name].origin
+    assert origin
+    first, second = yardsticks_for(origin.outline.backends)
+    between = comparison.between(second.name, first.name)
     if between.verdict == "differs":
         detail = describe_difference(between)
-    elif "pyro" in problem.backends:
+    elif "pyro" in origin.outline.backends:
         detail = "Each ran on its own declaration of the model."
     else:
         detail = "Both ran on the one declaration of the model."
     return Answer(question, *SHORT[between.verdict], detail)
 
 
-def _optimisers(comparison: Comparison) -> Answer | None:
-    fits, verdicts, details = comparison.fits, [], []
-    for family, (ours, theirs) in FAMILIES.items():
-        if ours in fits and theirs in fits:
-            verdict = comparison.between(theirs, ours).verdict
-            apart = abs(fits[ours].diagnostics["elbo"] - fits[theirs].diagnostics["elbo"])
-            found = "inconclusive" if verdict == "inconclusive" else f"Pyro {verdict}"
+def _by_family(comparison: Verdicts) -> dict[str, list[Engine]]:
+    """The engines that fitted each family of approximations."""
+    found: dict[str, list[Engine]] = {}
+    for fit in comparison.fits.values():
+        if fit.origin and (engine := fit.origin.engine) and engine.family:
+            found.setdefault(engine.family, []).append(engine)
+    return found
+
+
+def _optimisers(comparison: Verdicts) -> Answer | None:
+    verdicts, details = [], []
+    for family, (ours, *others) in _by_family(comparison).items():
+        for theirs in others:
+            verdict = comparison.between(theirs.name, ours.name).verdict
+            figures = {each.name: comparison.fits[each.name].diagnostics for each in (ours, theirs)}
+            apart = abs(figures[ours.name]["elbo"] - figures[theirs.name]["elbo"])
+            found = "inconclusive" if verdict == "inconclusive" else f"{theirs.backend.capitalize()} {verdict}"
             detail = f"{family.capitalize()}: {found}, ELBOs {apart:.3f} apart"
-            if unfinished := [name for name in (ours, theirs) if not fits[name].diagnostics["converged"]]:
+            if unfinished := [name for name, each in figures.items() if not each["converged"]]:
                 detail += f", and {in_words(unfinished)} did not converge"
             if verdict == "agrees" and (unfinished or not apart <= SAME_ELBO):
                 verdict = "inconclusive"
@@ -210,19 +207,21 @@ def _optimisers(comparison: Comparison) -> Answer | None:
     return Answer("Do the two VI implementations reach the same optimum?", *SHORT[worst], " ".join(details))
 
 
-def _distance(comparison: Comparison) -> Answer | None:
-    ran = {family: name for family, names in FAMILIES.items() for name in reversed(names) if name in comparison.fits}
+def _distance(comparison: Verdicts) -> Answer | None:
+    families = _by_family(comparison)
+    ran = {family: engines[0].name for family, engines in families.items()}
     if not (ran and comparison.evidence):
         return None
     close = [family for family, name in ran.items() if comparison.verdicts[name] == "agrees"]
     far = all(comparison.verdicts[name] == "differs" for name in ran.values())
     if close:
-        answer = f"{close[0].capitalize()} is close enough" if len(close) == 1 else "Both are close enough"
-        answer += " for the chosen quantities" if comparison.quantities else ""
+        which = "Both" if len(close) == len(ran) == 2 else in_words(close).capitalize()
+        answer = f"{which} {'is' if len(close) == 1 else 'are'} close enough"
+        answer += " for the chosen quantities" if comparison.judge.quantities else ""
     else:
         answer = "Too far" if far else "Borderline"
     detail = in_words(f"{comparison.diagnostics(name)['kl']:.3f} nats for {family}" for family, name in ran.items())
     tone: Tone = "good" if len(close) == len(ran) else "bad" if far else "doubt"
-    paired = any(set(names) <= comparison.fits.keys() for names in FAMILIES.values())
+    paired = any(len(engines) > 1 for engines in families.values())
     question = f"How far is {'that' if paired else 'the VI'} optimum from the posterior?"
     return Answer(question, answer, tone, f"The KL divergence is {detail}.")

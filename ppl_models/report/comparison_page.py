@@ -1,29 +1,25 @@
 """A comparison: in brief for a terminal or a notebook, and in full for the report."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ppl_models.core.provenance import versions
 from ppl_models.core.text import number
-from ppl_models.report import answers, figures, fit_page, tables
+from ppl_models.report import answers, figures, fit_page, model_plots, tables
+from ppl_models.report.charts import MOST_PANELS
 from ppl_models.report.page import TONES, Answer, Answers, Block, Chart, Page, Section, Table
 from ppl_models.report.words import explain, not_compared
+from ppl_models.results.sample import Sample
+from ppl_models.results.verdicts import Verdicts
+from ppl_models.running.review import Review
 
-if TYPE_CHECKING:
-    from ppl_models.results.comparison import Comparison
-    from ppl_models.results.fit import Fit
 
-
-def _opening(comparison: Comparison, verdicts: Block) -> list[Section]:
-    fit = comparison.leading
+def _opening(comparison: Verdicts, review: Review | None, verdicts: Block) -> list[Section]:
     first = [
-        answers.decisions(fit, comparison.decisions) if fit else None,
-        answers.honesty(comparison),
-        *(fit_page.notes(fit) if fit else []),
+        answers.decisions(review.fit, comparison.decisions) if review else None,
+        answers.honesty(comparison, review),
+        *fit_page.notes(review.notes if review else []),
     ]
     agreement: list[Block | None] = []
     if len(comparison.verdicts) > 1 or comparison.engines is not None:
@@ -32,53 +28,48 @@ def _opening(comparison: Comparison, verdicts: Block) -> list[Section]:
     return [Section("", first), Section(heading, agreement)]
 
 
-def brief(comparison: Comparison) -> Page:
-    fit = comparison.leading
+def brief(comparison: Verdicts, review: Review | None) -> Page:
+    """`review` is the yardstick's, unless every engine failed."""
     verdicts = [
         Answer(name, verdict, TONES.get(verdict, "plain"), explain(comparison, name))
         for name, verdict in comparison.verdicts.items()
     ]
-    sections = _opening(comparison, Answers(verdicts))
-    return Page(*fit_page.heading(fit), [*sections, Section("Estimates", fit_page.estimates(fit) if fit else [])])
+    estimates = Section("Estimates", fit_page.estimates(review) if review else [])
+    return Page(*fit_page.heading(review), [*_opening(comparison, review, Answers(verdicts)), estimates])
 
 
-def full(comparison: Comparison) -> Page:
-    fit, sections = comparison.leading, _opening(comparison, tables.verdicts(comparison))
-    if fit:
+def full(comparison: Verdicts, review: Review | None) -> Page:
+    sections = _opening(comparison, review, tables.verdicts(comparison))
+    if review:
+        side_by_side = "The engines side by side" if len(comparison.fits) > 1 else "The posterior"
         sections += [
-            Section("What the analysis says", _findings(fit)),
-            Section(
-                "The engines side by side" if len(comparison.fits) > 1 else "The posterior", _engines(comparison, fit)
-            ),
+            Section("What the analysis says", _findings(review)),
+            Section(side_by_side, _engines(comparison, review.fit)),
             Section("Was the computation right?", _computation(comparison)),
-            Section("Do the data support the model?", _support(fit)),
-            Section("Does the answer rest on the prior?", _priors(fit)),
-            Section("How this was made", [_provenance(comparison, fit)]),
+            Section("Do the data support the model?", _support(review)),
+            Section("Does the answer rest on the prior?", _priors(review)),
+            Section("How this was made", [_provenance(comparison, review)]),
         ]
-    return Page(*fit_page.heading(fit), sections)
+    return Page(*fit_page.heading(review), sections)
 
 
-def _findings(fit: Fit) -> list[Block | None]:
-    problem, blocks = fit.review.problem, fit_page.estimates(fit, None)
-    if not problem:
-        return [*blocks]
-    charts = [partial(figures.candidates, fit)] if problem.candidates else []
-    return [*blocks, *map(Chart, charts + problem.charts(fit.values))]
+def _findings(review: Review) -> list[Block]:
+    problem, blocks = review.problem, fit_page.estimates(review, None)
+    if problem and problem.outline.candidates:
+        blocks.append(Chart(partial(figures.candidates, review.fit)))
+    return [*blocks, *model_plots.findings(problem, review.record.points)] if problem else blocks
 
 
-def _engines(comparison: Comparison, fit: Fit) -> list[Block | None]:
-    margins = ((name, fit.margin(name)) for name in comparison.quantities or fit.draws if fit.scales.get(name))
-    varying = [name for name, margin in margins if margin.sd and margin.finite]
-    sizes = {
-        gap.quantity: gap.size
-        for gap in sorted(
-            (gap for each in comparison.agreements.values() for gap in each.gaps), key=lambda gap: gap.size
-        )
-    }
+def _engines(comparison: Verdicts, fit: Sample) -> list[Block | None]:
+    compared = [name for name in comparison.judge.quantities or fit.draws if fit.draws.scales.get(name)]
+    varying = [margin.name for margin in map(fit.draws.margin, compared) if margin.sd and margin.finite]
+    sizes: dict[str, float] = {}
+    for gap in (gap for agreement in comparison.agreements.values() for gap in agreement.gaps):
+        sizes[gap.quantity] = max(gap.size, sizes.get(gap.quantity, 0))
     worst = sorted(varying, key=lambda name: -sizes.get(name, 0))
     # A small model keeps its own order; of a large one, what differs most comes first.
-    names = varying if len(varying) <= figures.MOST_PANELS else worst[: figures.MOST_PANELS]
-    paired = [name for name in worst if name in fit.parameters]
+    names = varying if len(varying) <= MOST_PANELS else worst[:MOST_PANELS]
+    paired = [name for name in worst if name in fit.draws.parameters]
     several = len(comparison.fits) > 1
     return [
         Chart(partial(figures.posteriors, comparison, names)) if names else None,
@@ -86,52 +77,46 @@ def _engines(comparison: Comparison, fit: Fit) -> list[Block | None]:
         Chart(partial(figures.pairs, comparison, paired)) if len(paired) > 1 else None,
         tables.side_by_side(comparison, names) if several else None,
         tables.tails_and_dependence(comparison),
-        tables.worst_gaps(comparison) if len(varying) > figures.MOST_PANELS else None,
+        tables.worst_gaps(comparison) if len(varying) > MOST_PANELS else None,
         tables.reweighting(comparison),
     ]
 
 
-def _computation(comparison: Comparison) -> list[Block | None]:
+def _computation(comparison: Verdicts) -> list[Block | None]:
     fits, evidence = comparison.fits, comparison.evidence
     samplers = [fit for fit in fits.values() if fit.sampler][:6]
+    optimised = any(fit.diagnostics["elbo"] is not None for fit in fits.values())
     return [
         tables.diagnostics(comparison),
         " ".join(f"{name} is not trusted: {'; '.join(fit.doubts)}." for name, fit in fits.items() if fit.doubts),
-        f"The log evidence is {evidence.log_evidence:,.3f} ± {evidence.error:.3f}, by bridge sampling."
-        if evidence
-        else None,
+        f"The log evidence is {evidence}, by bridge sampling." if evidence else None,
         Chart(partial(figures.chains, samplers)) if samplers else None,
-        Chart(partial(figures.elbo, comparison))
-        if any(fit.diagnostics["elbo"] is not None for fit in fits.values())
-        else None,
+        Chart(partial(figures.elbo, comparison)) if optimised else None,
     ]
 
 
-def _support(fit: Fit) -> list[Block | None]:
-    checks, loo = fit.review.predictive, fit.review.loo
-    if not (checks and loo and fit.review.problem):
+def _support(review: Review) -> list[Block | None]:
+    checks, loo = review.predictive, review.loo
+    if not (checks and loo and review.problem):
         return []
     rows = [[check.what, "failed" if check.failed else "passed", number(check.p_value, digits=2)] for check in checks]
     caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
-    shaky = (
-        f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
-        if loo.unreliable_rows
-        else ""
-    )
+    shaky = f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
+    shaky = shaky if loo.unreliable_rows else ""
     return [
-        *map(Chart, fit.review.problem.check_charts(fit.values)),
+        *model_plots.checks(review.problem, review.record.points),
         Table(["predictive check", "result", "p-value"], rows, caption, words=2, badge=1),
         f"Leave-one-out cross-validation (PSIS-LOO) gives an expected log predictive density of {loo.elpd:,.1f} ± "
         f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters.{shaky}",
     ]
 
 
-def _priors(fit: Fit) -> list[Block | None]:
-    problem, scaling = fit.review.problem, fit.review.power_scaling
+def _priors(review: Review) -> list[Block | None]:
+    problem, scaling = review.problem, review.power_scaling
     if not problem:
         return []
-    blocks: list[Block | None] = [tables.priors(problem), Chart(problem.plot_prior)]
-    if found := {words: each for words, each in fit.review.sensitivities.items() if each}:
+    blocks: list[Block | None] = [tables.priors(problem.priors), Chart(partial(model_plots.prior, problem))]
+    if found := {words: each for words, each in review.sensitivities.items() if each}:
         medians = {"as analysed": next(iter(found.values())).moves["stated"]}
         medians |= {words: each.moves["default"] for words, each in found.items()}
         moves = {"largest move, in sds": pd.DataFrame([each.moves["move"] for each in found.values()]).max()}
@@ -146,15 +131,15 @@ def _priors(fit: Fit) -> list[Block | None]:
     return blocks
 
 
-def _provenance(comparison: Comparison, fit: Fit) -> Table:
+def _provenance(comparison: Verdicts, review: Review) -> Table:
     allowed = "mean {mean:g} sd; sd a factor of {sd:g}; interval ends {interval:g} sd"
-    facts = {"tolerances": allowed.format(**dict(comparison.tolerances))}
-    if fit.origin:
-        facts["seed"] = str(fit.origin.seed)
-    if fit.review.problem:
-        facts["SHA-256 of the data used"] = fit.review.problem.data_hash()
+    facts = {"tolerances": allowed.format(**dict(comparison.judge.tolerances))}
+    if review.fit.origin:
+        facts["seed"] = str(review.fit.origin.seed)
+    if review.problem:
+        facts["SHA-256 of the data used"] = review.problem.table.digest()
     for name, each in comparison.fits.items():
-        if each.origin and each.origin.raw.settings:
-            facts[name] = ", ".join(f"{key} {value}" for key, value in each.origin.raw.settings.items())
+        if each.origin and each.origin.record.settings:
+            facts[name] = ", ".join(f"{key} {value}" for key, value in each.origin.record.settings.items())
     facts["versions"] = ", ".join(f"{name} {version}" for name, version in versions().items())
     return tables.of_frame(pd.DataFrame(facts.items(), columns=["setting", "value"]), words=2)

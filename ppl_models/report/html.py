@@ -6,12 +6,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from ppl_models.core.charts import INK
+from ppl_models.report.charts import INK
 from ppl_models.report.page import TONES, Chart, Page
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
@@ -31,9 +34,9 @@ STYLE: Any = {
 
 
 @contextmanager
-def new_figure(width: float = 9.6) -> Iterator[Any]:
+def new_figure(width: float = 9.6) -> Iterator["Figure"]:
     """A figure in the report's style. It is not pyplot's, and the caller's settings come back afterwards."""
-    from matplotlib import rc_context, rcParamsDefault
+    from matplotlib import rc_context, rcParamsDefault  # a fit that is only printed need not wait for it
     from matplotlib.figure import Figure
 
     defaults = {key: value for key, value in rcParamsDefault.items() if key != "backend"}

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 TONES: dict[str, Tone] = {
@@ -45,7 +48,7 @@ class Table:
 class Chart:
     """`draw` fills a matplotlib figure and returns the caption."""
 
-    draw: Callable[[Any], str]
+    draw: Callable[[Figure], str]
 
 
 Block = str | Answer | Answers | Table | Chart

@@ -1,32 +1,28 @@
 """The report's tables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ppl_models.checks.agreement import CENTRAL
-from ppl_models.checks.diagnostics import EVEN_WEIGHTS, STATISTICS
+from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
+from ppl_models.checks.words import describe_gap
+from ppl_models.core.summaries import STATISTICS
 from ppl_models.core.text import number
+from ppl_models.models.baseline import Baseline
+from ppl_models.models.parameters import Priors
 from ppl_models.report.page import Table
-from ppl_models.report.words import describe_gap, explain
-
-if TYPE_CHECKING:
-    from ppl_models.models.regression import Regression
-    from ppl_models.results.comparison import Comparison
-    from ppl_models.results.fit import Fit
+from ppl_models.report.words import explain
+from ppl_models.results.sample import Sample
+from ppl_models.results.verdicts import Verdicts
 
 MOST_GAPS = 20
 
 
 def of_frame(frame: pd.DataFrame, caption: str = "", words: int = 1) -> Table:
-    rows = [
-        [number(cell) if isinstance(cell, float) else str(cell) for cell in row]
-        for row in frame.astype(object).to_numpy()
-    ]
+    cells = frame.astype(object).to_numpy()
+    rows = [[number(cell) if isinstance(cell, float) else str(cell) for cell in row] for row in cells]
     return Table([str(name) for name in frame.columns], rows, caption, words)
 
 
@@ -40,25 +36,13 @@ def _width(figures: Mapping[str, float]) -> float:
     return (figures["upper"] - figures["lower"]) / 4
 
 
-def summary(fit: Fit, most: int | None = None) -> Table:
-    baseline = fit.review.baseline
+def summary(fit: Sample, baseline: Baseline | None, most: int | None) -> Table:
     header, rows = ["quantity", "median", "2.5%", "97.5%", "mean", "sd"], []
     for name, figures in list(fit.figures.items())[:most]:
-        if fit.scales[name] == "log" and figures["mean"] > figures["upper"]:  # a heavy tail makes noise of these
+        if fit.draws.scales[name] == "log" and figures["mean"] > figures["upper"]:  # a heavy tail makes noise of these
             figures = figures | {"mean": math.nan, "sd": math.nan}
-        row = [
-            name,
-            *(number(figures[key], _width(figures)) for key in ("median", "lower", "upper", "mean")),
-            number(figures["sd"]),
-        ]
-        if baseline and name in baseline.table.index:
-            estimate, se = baseline.table.loc[name]
-            row.append(
-                "none" if pd.isna(estimate) else number(estimate, se) + ("" if pd.isna(se) else f" ({number(se)})")
-            )
-        elif baseline:
-            row.append("")
-        rows.append(row)
+        located = [number(figures[key], _width(figures)) for key in ("median", "lower", "upper", "mean")]
+        rows.append([name, *located, number(figures["sd"]), *([_classical(baseline, name)] if baseline else [])])
     caption = f"From {fit.size:,} draws of {fit.engine}."
     if len(rows) < len(fit.figures):
         caption += f" {len(fit.figures) - len(rows):,} more quantities are not shown."
@@ -67,12 +51,19 @@ def summary(fit: Fit, most: int | None = None) -> Table:
     return Table(header + ([f"{baseline.method} (se)"] if baseline else []), rows, caption)
 
 
-def verdicts(comparison: Comparison) -> Table:
+def _classical(baseline: Baseline, name: str) -> str:
+    if name not in baseline.table.index:
+        return ""
+    estimate, se = baseline.table.loc[name]
+    return "none" if pd.isna(estimate) else number(estimate, se) + ("" if pd.isna(se) else f" ({number(se)})")
+
+
+def verdicts(comparison: Verdicts) -> Table:
     rows = [[name, verdict, explain(comparison, name)] for name, verdict in comparison.verdicts.items()]
     return Table(["engine", "verdict", "why"], rows, words=3, badge=1)
 
 
-def side_by_side(comparison: Comparison, names: list[str]) -> Table:
+def side_by_side(comparison: Verdicts, names: list[str]) -> Table:
     fits = comparison.fits
     rows = [
         [name, *(interval(fit.figures[name]) if name in fit.figures else "–" for fit in fits.values())]
@@ -81,7 +72,7 @@ def side_by_side(comparison: Comparison, names: list[str]) -> Table:
     return Table(["quantity", *fits], rows, "Each engine's median and 95% interval.")
 
 
-def worst_gaps(comparison: Comparison) -> Table | None:
+def worst_gaps(comparison: Verdicts) -> Table | None:
     gaps = comparison.gaps()
     gaps = gaps[gaps["statistic"].isin(CENTRAL)]
     if gaps.empty:
@@ -93,7 +84,7 @@ def worst_gaps(comparison: Comparison) -> Table | None:
     return of_frame(worst[columns].rename(columns={"error": "Monte Carlo error"}), caption, words=4)
 
 
-def tails_and_dependence(comparison: Comparison) -> Table | None:
+def tails_and_dependence(comparison: Verdicts) -> Table | None:
     rows = []
     for name, agreement in comparison.agreements.items():
         tails, joint = [gap for gap in agreement.gaps if gap.of_tails], [gap for gap in agreement.gaps if gap.joint]
@@ -106,31 +97,27 @@ def tails_and_dependence(comparison: Comparison) -> Table | None:
     return Table(["engine", "largest gap", "in tolerances"], rows, caption, words=2) if rows else None
 
 
-def diagnostics(comparison: Comparison) -> Table:
+def diagnostics(comparison: Verdicts) -> Table:
     formats = {
         "r_hat": ("R-hat", ".3f"), "ess_bulk": ("bulk ESS", ",.0f"), "ess_tail": ("tail ESS", ",.0f"),
         "acceptance": ("accepted", ".2f"), "divergences": ("diverged", ",d"), "elbo": ("ELBO", ",.2f"),
         "kl": ("KL", ".3f"), "weight_ess": ("weight ESS", ".0%"), "pareto_k": ("Pareto k", ".2f"),
         "draws": ("draws", ",d"), "seconds": ("seconds", ".2f"),
     }  # fmt: skip
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, Figures] = {}
     for name, fit in comparison.fits.items():
         found[name] = comparison.diagnostics(name) | {"draws": fit.size, "seconds": fit.seconds}
         if (found[name]["weight_ess"] or 0) >= EVEN_WEIGHTS:
             found[name]["pareto_k"] = None  # of nearly constant weights it says nothing, and would alarm
     used = [key for key in formats if any(each[key] is not None for each in found.values())]
-    rows = [
-        [
-            name,
-            "yes" if comparison.fits[name].trusted else "no",
-            *("–" if each[key] is None else format(each[key], formats[key][1]) for key in used),
-        ]
-        for name, each in found.items()
-    ]
+    rows = []
+    for name, each in found.items():
+        cells = ["–" if each[key] is None else format(each[key], formats[key][1]) for key in used]
+        rows.append([name, "yes" if comparison.fits[name].trusted else "no", *cells])
     return Table(["engine", "trusted", *(formats[key][0] for key in used)], rows, words=2)
 
 
-def reweighting(comparison: Comparison) -> Table | None:
+def reweighting(comparison: Verdicts) -> Table | None:
     """For each approximation that does not agree, its worst quantities before and after reweighting."""
     rows, yardstick = [], comparison.leading
     for name, fit in comparison.fits.items():
@@ -140,17 +127,16 @@ def reweighting(comparison: Comparison) -> Table | None:
                 sides = fit.figures[quantity], repaired.loc[quantity], yardstick.figures[quantity]
                 rows.append([name, quantity, *map(interval, sides)])
     caption = "What Pareto-smoothed reweighting would repair. It is reliable only where Pareto k is below 0.7."
-    return (
-        Table(["engine", "quantity", "as fitted", "reweighted", "yardstick"], rows, caption, words=2) if rows else None
-    )
+    header = ["engine", "quantity", "as fitted", "reweighted", "yardstick"]
+    return Table(header, rows, caption, words=2) if rows else None
 
 
-def priors(problem: Regression) -> Table:
+def priors(priors: Priors) -> Table:
     rows = []
-    for name, prior in problem.explicit_priors().items():
+    for name, prior in priors.explicit.items():
         if isinstance(prior, float | int):
             rows.append([name, "fixed", f"{prior:g}", ""])
             continue
         figures = dict(zip(STATISTICS[2:], prior.distribution().ppf([0.5, 0.025, 0.975]), strict=True))
-        rows.append([name, "stated" if name in problem.stated else "default", f"{prior:.6g}", interval(figures)])
+        rows.append([name, "stated" if name in priors.stated else "default", f"{prior:.6g}", interval(figures)])
     return Table(["parameter", "source", "prior", "median (95% range)"], rows, words=3)

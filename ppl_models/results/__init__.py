@@ -1,1 +1,1 @@
-"""The objects that users get back."""
+"""Draws with their diagnostics, and verdicts on them."""

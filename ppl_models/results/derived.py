@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ppl_models.core.elements import by_stem, element_names, shape_of
+from ppl_models.core.elements import as_scalars, by_stem, shape_of
 from ppl_models.core.errors import InputError, unknown
-from ppl_models.results.fit import Fit
+from ppl_models.results.matching import Kind
 
-Derived = Mapping[str, Callable[[Mapping[str, np.ndarray]], Any]]
+Derived = Mapping[str, Callable[[Mapping[str, np.ndarray]], object]]
 
 
 class Arrays(Mapping[str, np.ndarray]):
@@ -54,14 +53,9 @@ def derive(functions: Derived, draws: Mapping[str, np.ndarray]) -> dict[str, np.
                 f"The derived quantity {name!r} has shape {values.shape}, but it needs a value for each draw: "
                 "(chain, draw), or (chain, draw, ...). A vector's elements lie along its last axis."
             )
-        names = element_names(str(name), [range(size) for size in values.shape[2:]])
-        found |= zip(names, np.moveaxis(values.reshape(*shape, -1), -1, 0).copy(), strict=True)
+        found |= {element: each.copy() for element, each in as_scalars(str(name), values).items()}
     return found
 
 
-def with_derived(fit: Fit, functions: Derived | None) -> Fit:
-    """The new quantities are on the linear scale."""
-    if not functions:
-        return fit
-    new = derive(functions, fit.draws)
-    return replace(fit, draws={**fit.draws, **new}, scales=fit.scales | dict.fromkeys(new, "linear"))
+def with_derived(fit: Kind, functions: Derived | None) -> Kind:
+    return replace(fit, draws=fit.draws.changed(derive(functions, fit.draws))) if functions else fit

@@ -2,27 +2,36 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 from ppl_models.core.elements import by_stem, is_numbered, shape_of, stem
 from ppl_models.core.errors import InputError, unknown
-from ppl_models.files.draws import read_draws
-from ppl_models.results.fit import Fit
+from ppl_models.data.draws import files_of, read_draws
+from ppl_models.results.quantities import Quantities
+from ppl_models.results.sample import Sample
+
+Kind = TypeVar("Kind", bound=Sample)
 
 
-def as_fit(name: str, source: Any, quantities: Sequence[str] | None, rename: Mapping[str, str]) -> Fit:
-    if isinstance(source, Fit):
+def as_sample(kind: type[Kind], name: str, source: object, wanted: Collection[str]) -> Kind:
+    """`wanted` are the quantities to keep, should there be too many."""
+    if isinstance(source, kind):
         return replace(source, engine=name)
-    wanted = [*map(stem, quantities), *rename] if quantities else []
     try:
-        found = read_draws(source, set(wanted))
+        found = read_draws(source, wanted)
     except InputError as error:
         raise InputError(f"The draws {name!r}: {error}") from None
     declared = found.parameters and [each for each in found.parameters if each in found.draws]
-    return Fit(name, found.draws, {}, found.sampler, divergences=found.divergences, declared=declared)
+    draws = Quantities(found.draws, declared=declared)
+    return kind(name, draws, found.sampler, divergences=found.divergences, files=files_of(source))
 
 
-def renamed(fits: Sequence[Fit], rename: Mapping[str, str]) -> list[Fit]:
+def detached(fit: Kind, draws: Quantities) -> Kind:
+    """With draws that its model would not know. What only the model could tell of them is kept."""
+    return replace(fit, draws=draws, origin=None, known_doubts=fit.doubted() if fit.origin else fit.known_doubts)
+
+
+def renamed(fits: Sequence[Kind], rename: Mapping[str, str]) -> list[Kind]:
     """`rename` maps elements and whole vectors."""
     if not (isinstance(rename, Mapping) and all(isinstance(name, str) for name in (*rename, *rename.values()))):
         raise InputError(f"`rename` must map old names to new ones, not be {rename!r}.")
@@ -36,7 +45,7 @@ def renamed(fits: Sequence[Fit], rename: Mapping[str, str]) -> list[Fit]:
     return [_with_names(fit, {name: new_name(name) for name in fit.draws}) for fit in fits]
 
 
-def aligned(fit: Fit, names: Iterable[str]) -> Fit:
+def aligned(fit: Kind, names: Iterable[str]) -> Kind:
     """A vector of the same name and size takes these names for its elements, if either side only numbers them."""
     theirs, changes = by_stem(names), dict[str, str]()
     for vector, elements in by_stem(fit.draws).items():
@@ -48,22 +57,15 @@ def aligned(fit: Fit, names: Iterable[str]) -> Fit:
     return _with_names(fit, {name: changes.get(name, name) for name in fit.draws})
 
 
-def _with_names(fit: Fit, new: Mapping[str, str]) -> Fit:
+def _with_names(fit: Kind, new: Mapping[str, str]) -> Kind:
     if all(old == name for old, name in new.items()):
         return fit
     if len(set(new.values())) < len(new):
         raise InputError(f"`rename` gives two quantities of {fit.engine} the same name.")
-    return replace(
-        fit,
-        draws={new[name]: values for name, values in fit.draws.items()},
-        scales={new[name]: scale for name, scale in fit.scales.items()},
-        declared=fit.declared and [new[name] for name in fit.declared],
-        known_doubts=fit.doubts if fit.origin else fit.known_doubts,  # its model knows it only by the old names
-        origin=None,
-    )
+    return detached(fit, fit.draws.renamed(new))
 
 
-def quantities_named(quantities: Any) -> list[str] | None:
+def quantities_named(quantities: object) -> list[str] | None:
     if quantities is None:
         return None
     names = [quantities] if isinstance(quantities, str) else quantities

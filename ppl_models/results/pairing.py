@@ -1,11 +1,12 @@
 """One fit against another: which quantities can be compared, and the verdict on them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 import numpy as np
 
+from ppl_models.backends.threads import one_thread
 from ppl_models.checks.agreement import Agreement, Gap, judge
 from ppl_models.checks.dependence import joint_gaps
 from ppl_models.checks.diagnostics import on_scale
@@ -14,17 +15,36 @@ from ppl_models.checks.rarities import is_same_constant, rare_event_gaps, share_
 from ppl_models.core.elements import by_stem
 from ppl_models.core.errors import listed
 from ppl_models.core.tolerances import Tolerances
-from ppl_models.results.fit import Fit
+from ppl_models.results.quantities import Quantities
+from ppl_models.results.sample import Sample
 
 UNSHARED = "only one side has them"
 NOT_FINITE = "some of their draws are not finite numbers"
 CONSTANT = "they never move on either side, so they are fixed or stuck"
 
 
-def judge_pair(ours: Fit, theirs: Fit, chosen: Sequence[str] | None, tolerances: Tolerances) -> Agreement:
+@dataclass
+class Judge:
+    """The terms of a comparison, and the verdicts that were reached on them."""
+
+    tolerances: Tolerances = field(default_factory=Tolerances)
+    quantities: list[str] | None = None  # those that the user chose to compare
+    reached: dict[tuple[Sample, Sample], Agreement] = field(default_factory=dict)
+
+    def between(self, ours: Sample, theirs: Sample) -> Agreement:
+        if (ours, theirs) not in self.reached:
+            with one_thread():
+                self.reached[ours, theirs] = judge_pair(ours.draws, theirs.draws, self.quantities, self.tolerances)
+        return self.reached[ours, theirs]
+
+    def forget_all_but(self, fits: Collection[Sample]) -> None:
+        self.reached = {pair: found for pair, found in self.reached.items() if set(pair) <= set(fits)}
+
+
+def judge_pair(ours: Quantities, theirs: Quantities, chosen: Sequence[str] | None, tolerances: Tolerances) -> Agreement:
     """`theirs` is the yardstick. Unless quantities were `chosen`, agreement needs every parameter that it has."""
-    names = chosen or list(dict.fromkeys([*theirs.draws, *ours.draws]))
-    left_out = {name: UNSHARED for name in names if name not in ours.draws or name not in theirs.draws}
+    names = chosen or list(dict.fromkeys([*theirs, *ours]))
+    left_out = {name: UNSHARED for name in names if name not in ours or name not in theirs}
     together = set(chosen or theirs.declared or names)
     gaps: list[Gap] = []
     our_side: dict[str, Margin] = {}
@@ -60,21 +80,25 @@ def judge_pair(ours: Fit, theirs: Fit, chosen: Sequence[str] | None, tolerances:
     return replace(agreement, left_out=left_out)
 
 
-def _patched(name: str, ours: Fit, theirs: Fit, tolerances: Tolerances) -> tuple[Margin, Margin, list[Gap]]:
+def _patched(
+    name: str, ours: Quantities, theirs: Quantities, tolerances: Tolerances
+) -> tuple[Margin, Margin, list[Gap]]:
     """Both sides made finite in the same way, and the gap in how often that was needed, if it is glaring."""
     scale = theirs.scales[name] or "linear"
-    our, their = (on_scale(fit.draws[name], scale) for fit in (ours, theirs))
+    our, their = (on_scale(side[name], scale) for side in (ours, theirs))
     share = share_gap(name, "not finite", ~np.isfinite(our), ~np.isfinite(their), tolerances)
     our_margin, their_margin = (Margin(made_finite(side, their), scale, name) for side in (our, their))
     return our_margin, their_margin, [share] if share.glaring else []
 
 
-def _incomplete(ours: Fit, theirs: Fit, chosen: Sequence[str] | None, left_out: dict[str, str]) -> str | None:
+def _incomplete(
+    ours: Quantities, theirs: Quantities, chosen: Sequence[str] | None, left_out: dict[str, str]
+) -> str | None:
     """Why the quantities that were compared are not enough for agreement, if they are not."""
-    missing = [name for name in chosen or theirs.declared or theirs.draws if left_out.get(name) == UNSHARED]
-    spare = [name for name in ours.draws if name not in theirs.draws]
+    missing = [name for name in chosen or theirs.declared or theirs if left_out.get(name) == UNSHARED]
+    spare = [name for name in ours if name not in theirs]
     if not (chosen or theirs.declared or spare):  # nothing is misnamed, and these would be left out anyway
-        missing = [name for name in missing if not np.isnan(theirs.draws[name]).any() and theirs.margin(name).sd]
+        missing = [name for name in missing if not np.isnan(theirs[name]).any() and theirs.margin(name).sd]
     if missing:
         return (
             f"No difference was found, but it lacks the reference's {listed(missing, 4)}. Match the names with "

@@ -11,7 +11,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.console import Console
@@ -19,8 +18,8 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from ppl_models.backends.threads import own_threads
 from ppl_models.core.errors import InputError
-from ppl_models.fitting import choose_seed
-from ppl_models.models.arrays import Arrays
+from ppl_models.data.rows import Arrays
+from ppl_models.preparing import choose_seed
 from ppl_models.studies.cluster import RESUME, on_dask
 
 FORMAT = 1
@@ -40,14 +39,13 @@ class Chunk:
 class Store:
     """Finished chunks, in a folder named after the settings and the seed, so that other runs' never mix in."""
 
-    def __init__(self, out: str | PathLike[str] | None, settings: dict[str, Any], seed: int | None) -> None:
+    def __init__(self, out: str | PathLike[str] | None, settings: dict[str, object], seed: int | None) -> None:
         text = json.dumps({"format": FORMAT, **settings}, sort_keys=True, default=str, indent=1)
         key, self.folder = hashlib.sha256(text.encode()).hexdigest()[:16], None
         if out is not None and seed is None:  # without a seed, carry on with that of the last such run
-            earlier = sorted(
-                Path(out).glob(f"chunks/{key}-seed-*/settings.json"), key=lambda path: path.stat().st_mtime
-            )
-            seed = int(earlier[-1].parent.name.rpartition("-")[2]) if earlier else None
+            earlier = Path(out).glob(f"chunks/{key}-seed-*/settings.json")
+            last = max(earlier, key=lambda path: path.stat().st_mtime, default=None)
+            seed = int(last.parent.name.rpartition("-")[2]) if last else None
         self.seed = choose_seed(seed)
         if out is not None:
             self.folder = Path(out) / "chunks" / f"{key}-seed-{self.seed}"
@@ -63,9 +61,9 @@ class Store:
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             return None
 
-    def write(self, chunk: Chunk, sums: Any) -> None:
+    def write(self, chunk: Chunk, sums: Arrays) -> None:
         if self.folder:
-            np.savez_compressed(content := io.BytesIO(), **sums)
+            np.savez_compressed(content := io.BytesIO(), **sums)  # type: ignore[arg-type]
             self._put(chunk.file, content.getvalue())
 
     def _put(self, name: str, content: bytes) -> None:
@@ -81,7 +79,7 @@ class Store:
 
 
 def run(
-    work: Callable[[Chunk], Arrays], sizes: list[int], trials: int, store: Store, client: Any, progress: bool
+    work: Callable[[Chunk], Arrays], sizes: list[int], trials: int, store: Store, client: object, progress: bool
 ) -> list[Arrays]:
     """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials."""
     chunks = [

@@ -11,11 +11,12 @@ from ppl_models.core.errors import InputError
 CONNECT_SECONDS, PATIENCE = 15, 5
 RESUME = "Finished chunks are kept in the output folder: run the same again to resume."
 Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def on_dask(
-    work: Callable[[Job], Any], jobs: Sequence[Job], client: Any, say: Callable[[str], None]
-) -> Generator[tuple[Job, Any], None, None]:
+    work: Callable[[Job], Result], jobs: Sequence[Job], client: object, say: Callable[[str], None]
+) -> Generator[tuple[Job, Result], None, None]:
     """Each job with its result, as they finish. `client` is Dask's, or the address of a scheduler."""
     try:
         import distributed
@@ -48,7 +49,7 @@ def on_dask(
 
 
 @contextmanager
-def _connected(client: Any) -> Iterator[Any]:
+def _connected(client: object) -> Iterator[Any]:
     """A client of our own is kept from logging a traceback for each thing that a lost scheduler breaks."""
     import distributed
 

@@ -1,72 +1,59 @@
 """Operating characteristics: what each engine would conclude, over the trials that a design could produce."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from ppl_models.backends.threads import one_thread
-from ppl_models.batches import Batch, fit_batch
-from ppl_models.core.columns import as_frame
 from ppl_models.core.errors import InputError
 from ppl_models.core.priors import parse_prior
+from ppl_models.data.columns import as_frame
+from ppl_models.data.rows import Arrays
 from ppl_models.decision import CASES
-from ppl_models.engines import ENGINES, YARDSTICKS
-from ppl_models.models.arrays import Arrays
-from ppl_models.models.emax.spec import Emax
-from ppl_models.models.observations import simulate_trials
-from ppl_models.models.regression import Regression
-from ppl_models.models.settings import RegressionModel
-from ppl_models.report import design_page
+from ppl_models.engines import METROPOLIS, YARDSTICKS
+from ppl_models.models import simulation
+from ppl_models.models.catalogue import BuiltIn, redesigned
+from ppl_models.models.dose_response.spec import DoseModel
 from ppl_models.report.page import Page
-from ppl_models.studies import chunks
+from ppl_models.running.batch import Batch, fit_batch
+from ppl_models.studies import chunks, design_page
+from ppl_models.studies.design_results import DECISIONS, Characteristics, Scenario
 from ppl_models.studies.settings import Design, as_list
-from ppl_models.studies.study import Plan, Study, built_in
+from ppl_models.studies.study import Plan, built_in
 
 MAX_SCENARIOS = 1_000
-DECISIONS = ("go", "consider", "no-go", "undecided")
 DECISION_OF_CASE = np.array([DECISIONS.index(decision) for decision, _ in CASES.values()])
 TOO_CLOSE = list(CASES).index("too close")
-DECISION_MEASURES = (*DECISIONS, "differs", "clearly differs")
-QUANTITY_MEASURES = ("bias", "width", "coverage")
 
 
-@dataclass(frozen=True)
-class Scenario:
-    """One cell of the grid. `world` has the truth as its priors, and `analysis` is what is fitted."""
+class DesignStudy(Characteristics):
+    """`table` has a row for each scenario, engine, subject or quantity (`of`) and measure."""
 
-    labels: dict[str, Any]
-    n: int | None
-    world: Regression
-    analysis: Regression
-    quantities: list[str]  # those whose true value is known
-    means: dict[str, float]  # the truth on the outcome's own scale
+    def page(self) -> Page:
+        return design_page.page(self)
 
 
 def design(
-    model: Any,
-    data: Any = None,
+    model: object,
+    data: object = None,
     *,
-    truth: Mapping[str, Any] | None = None,
+    truth: Mapping[str, object] | None = None,
     n: int | Sequence[int] = (),
-    doses: Sequence[Any] = (),
+    doses: Sequence[float] | Sequence[Sequence[float]] = (),
     engines: Sequence[str] | None = None,
     trials: int = 1_000,
     seed: int | None = None,
-    candidates: Any = None,
-    decision: Any = None,
+    candidates: object = None,
+    decision: object = None,
     ess: int = 1_000,
     out: str | PathLike[str] | None = None,
-    client: Any = None,
+    client: object = None,
     progress: bool = False,
 ) -> DesignStudy:
     """Simulate `trials` trials for every combination of true parameters, sample size and set of doses.
@@ -77,9 +64,10 @@ def design(
     """
     truths = {name: [_stated(each) for each in as_list(values)] for name, values in dict(truth or {}).items()}
     settings = Design(trials=trials, ess=ess, truth=truths, n=as_list(n), doses=as_list(doses))
-    frame = built_in(model).with_placeholders(_bare_design(model, settings) if data is None else as_frame(data))
+    model = built_in(model)
+    frame = model.with_placeholders(_bare_design(model, settings) if data is None else as_frame(data))
     plan = Plan.of(model, frame, candidates, decision, engines, settings.ess)
-    reference = next((name for name in YARDSTICKS if name in plan.engines), YARDSTICKS[0])
+    reference = next((engine for engine in YARDSTICKS if engine in plan.engines), METROPOLIS)
     plan = replace(plan, engines=list(dict.fromkeys([reference, *plan.engines])))
     scenarios = _scenarios(plan, settings)
     grid = {"grid": [list(scenario.labels.items()) for scenario in scenarios], "default priors": "each trial's own"}
@@ -89,55 +77,58 @@ def design(
     return DesignStudy(plan, settings, store.seed, scenarios, sums, data is not None)
 
 
-def _bare_design(model: Any, settings: Design) -> pd.DataFrame:
+def _bare_design(model: BuiltIn, settings: Design) -> pd.DataFrame:
     """Every dose that any scenario has."""
-    if not isinstance(model, Emax) or model.se or model.covariates or model.group or model.where:
+    if not isinstance(model, DoseModel) or model.se or model.covariates or model.group or model.where:
         raise InputError(
             "This design needs a table, for its predictors, groups or standard errors. It needs no outcome."
         )
     if not (settings.doses and settings.n):
         raise InputError("A design needs a table of doses, or else both `doses` and `n`.")
-    doses, size = sorted({dose for each in settings.doses for dose in each}), model.n or model.trials or model.weights
+    doses, size = sorted({dose for each in settings.doses for dose in each}), model.outcome_keys.size
     return pd.DataFrame({model.dose: doses} | ({size: 2} if size else {}))
 
 
-def _stated(given: Any) -> float | str:
+def _stated(given: object) -> float | str:
     prior = parse_prior(given)
     return prior if isinstance(prior, float) else str(prior)
 
 
 def _scenarios(plan: Plan, settings: Design) -> list[Scenario]:
-    axes: list[Any] = [settings.n or [None], settings.doses or [None], *settings.truth.values()]
-    if not 0 < (count := math.prod(map(len, axes))) <= MAX_SCENARIOS:
+    count = max(len(settings.n), 1) * max(len(settings.doses), 1) * math.prod(map(len, settings.truth.values()))
+    if not 0 < count <= MAX_SCENARIOS:
         raise InputError(f"The grid has {count:,} scenarios; it needs from 1 to {MAX_SCENARIOS:,}.")
-    scenarios = []
-    for n, doses, *values in itertools.product(*axes):
-        truth = dict(zip(settings.truth, values, strict=True))
-        analysis = plan.problem.redesigned(n, doses) if n or doses else plan.problem
-        if plan.rule:
-            plan.rule.quantities(analysis)
-        world, random = analysis.with_truth(truth), np.random.default_rng(0)
-        draws = int(np.clip(2**22 // world.rows["weight"].size, 1, 1_000)) if world.parameters else 1
-        parameters = torch.as_tensor(world.sample_prior(draws, random))[None]
-        typical = simulate_trials(world, parameters[..., :1], random)
-        analysis = analysis.changed(rows=typical.rows).suited_to_data()
-        labels = {"n": n, "doses": doses and " ".join(f"{dose:g}" for dose in doses)}
-        labels = {key: value for key, value in labels.items() if value} | {
-            f"true {name}": value for name, value in truth.items()
-        }
-        known = {*world.scales, *world.explicit_priors()}
-        quantities = [name for name in plan.quantities(analysis) if name in known]
-        scenarios.append(Scenario(labels, n, world, analysis, quantities, world.true_means(parameters)))
-    return scenarios
+    truths = [dict(zip(settings.truth, values, strict=True)) for values in itertools.product(*settings.truth.values())]
+    return [
+        _scenario(plan, n, doses, truth)
+        for n in settings.n or [0]
+        for doses in settings.doses or [[]]
+        for truth in truths
+    ]
+
+
+def _scenario(plan: Plan, n: int, doses: list[float], truth: Mapping[str, object]) -> Scenario:
+    """Without `n` or `doses`, those of the table."""
+    analysis = redesigned(plan.problem, n, doses) if n or doses else plan.problem
+    if plan.rule:
+        plan.rule.quantities(analysis.outline)
+    world, random = simulation.with_truth(analysis, truth), np.random.default_rng(0)
+    draws = int(np.clip(2**22 // world.observed.length, 1, 1_000)) if world.priors.free else 1
+    parameters, in_torch = simulation.sample_prior(world, draws, random), world.in_torch()
+    typical = simulation.with_new_outcomes(world, parameters[..., :1], random)
+    analysis = simulation.suited_to_rows(analysis.with_rows(typical.rows))
+    sizes = {"n": n, "doses": " ".join(f"{dose:g}" for dose in doses)}
+    labels = {key: value for key, value in sizes.items() if value} | {f"true {key}": truth[key] for key in truth}
+    known = {*world.outline.scales, *world.priors.explicit}
+    quantities = [name for name in plan.quantities(analysis) if name in known]
+    return Scenario(labels, world, analysis, quantities, in_torch.true_means(in_torch.priors.blocks(parameters)))
 
 
 @one_thread()
 def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.Chunk) -> Arrays:
     scenario, seeds = scenarios[chunk.cell], [seed, chunk.cell, chunk.first]
-    random, names = np.random.default_rng(seeds), plan.quantities(scenario.analysis)
-    parameters = torch.as_tensor(scenario.world.sample_prior(chunk.trials, random).T[..., None])
-    world = simulate_trials(scenario.world.repeated(chunk.trials, random if scenario.n else None), parameters, random)
-    trials = scenario.analysis.changed(rows=world.rows)
+    parameters, world = simulation.simulate(scenario.world, chunk.trials, np.random.default_rng(seeds))
+    trials, names = scenario.analysis.with_rows(world.rows), plan.quantities(scenario.analysis)
     known = {name: np.full(chunk.trials, value) for name, value in world.priors.items() if isinstance(value, float)}
     known |= {name: values[:, 0].numpy() for name, values in world.quantities(parameters).items()}
     truth = np.array([known[name] for name in scenario.quantities]).reshape(-1, chunk.trials).T
@@ -150,17 +141,13 @@ def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.C
         draws = dict(zip(batch.order, batch.draws.transpose(0, 1).numpy(), strict=True))
         errors = {"sharp": lambda _: np.zeros(1), "cautious": lambda x: x.std((-2, -1)) / np.sqrt(batch.smallest_ess)}
         for key, error in errors.items():
-            cases = plan.rule.cases(batch.problem, draws, error).values() if plan.rule else ()
+            cases = plan.rule.cases(batch.problem.outline, draws, error).values() if plan.rule else ()
             kept[key] = np.array([case for case, _ in cases], int).reshape(-1, len(true)).T
         return kept
 
-    each = [fit_batch(trials, ENGINES[name], seeds, plan.ess, names, keep) for name in plan.engines]
-    decisions, clear = (
-        np.array(part)
-        for part in zip(
-            *((DECISION_OF_CASE[kept["sharp"]], kept["cautious"] != TOO_CLOSE) for kept in each), strict=True
-        )
-    )
+    each = [fit_batch(trials, engine, seeds, plan.ess, names, keep) for engine in plan.engines]
+    decisions = np.array([DECISION_OF_CASE[kept["sharp"]] for kept in each])
+    clear = np.array([kept["cautious"] != TOO_CLOSE for kept in each])
     differs, errors = decisions != decisions[0], np.array([kept["errors"] for kept in each])
     events = [*(decisions == code for code in range(len(DECISIONS))), differs, differs & clear & clear[0]]
     return {
@@ -169,85 +156,3 @@ def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.C
         "squares": (errors**2).sum(1),
         "untrusted": np.array([(~kept["trusted"]).sum() for kept in each]),
     }
-
-
-@dataclass(repr=False)
-class DesignStudy(Study):
-    """`table` has a row for each scenario, engine, subject or quantity (`of`) and measure."""
-
-    kind = "design"
-    scenarios: list[Scenario]
-    sums: list[Arrays]
-    has_table: bool
-
-    @property
-    def model(self) -> RegressionModel:
-        """Its default priors are not written out, since each trial has its own."""
-        return self.plan.problem.resolved_model().replace(priors=self.plan.problem.model.priors)
-
-    def data(self) -> pd.DataFrame | None:
-        return self.plan.problem.table.as_given().drop(columns=self.model.outcome_columns) if self.has_table else None
-
-    @property
-    def reference(self) -> str:
-        return self.plan.engines[0]
-
-    @property
-    def subjects(self) -> list[str]:
-        return list(self.plan.rule.subjects(self.plan.problem)) if self.plan.rule else []
-
-    @property
-    def assurance(self) -> list[str]:
-        """The parameters whose true values were drawn from a prior."""
-        drawn = (
-            name for each in self.scenarios for name in each.world.parameters if name in each.world.explicit_priors()
-        )
-        return list(dict.fromkeys(drawn))
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        rows, trials = [], self.settings.trials
-        for number, (scenario, sums) in enumerate(zip(self.scenarios, self.sums, strict=True), 1):
-            for at, engine in enumerate(self.plan.engines):
-                counts = sums["decisions"][at].ravel()
-                found = [
-                    (("fit", "untrusted"), sums["untrusted"][at], sums["untrusted"][at]),
-                    *zip(itertools.product(self.subjects, DECISION_MEASURES), counts, counts, strict=True),
-                    *zip(
-                        itertools.product(scenario.quantities, QUANTITY_MEASURES),
-                        sums["errors"][at].ravel(),
-                        sums["squares"][at].ravel(),
-                        strict=True,
-                    ),
-                ]
-                for (of, measure), total, squares in found:
-                    mean = float(total) / trials
-                    error = math.sqrt(max(float(squares) / trials - mean * mean, 0) / trials)
-                    rows.append(
-                        {
-                            "scenario": number,
-                            **scenario.labels,
-                            "engine": engine,
-                            "of": of,
-                            "measure": measure,
-                            "value": mean,
-                            "error": error,
-                        }
-                    )
-        return pd.DataFrame(rows)
-
-    def page(self) -> Page:
-        return design_page.page(self)
-
-    def as_json(self) -> dict[str, Any]:
-        engines = {
-            name: {"results": rows.drop(columns="engine").to_dict("records")}
-            for name, rows in self.table.groupby("engine", sort=False)
-        }
-        scenarios = [each.labels | {"true_means": each.means} for each in self.scenarios]
-        return {
-            "scenarios": scenarios,
-            "reference": self.reference,
-            "drawn_from_prior": self.assurance,
-            "engines": engines,
-        }

@@ -1,6 +1,6 @@
 """The `[calibration]` and `[design]` tables of an analysis file."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -8,15 +8,18 @@ from pydantic import BeforeValidator, Field
 from ppl_models.core.settings import Settings
 
 DEFAULT_ENGINES = ("torch-metropolis", "torch-vi", "torch-vi:mean-field")
+SEVERAL = list | tuple | range | np.ndarray
 
 
-def as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
+def as_list(given: object) -> list:
+    return list(given) if isinstance(given, SEVERAL) else [given]
 
 
-def _dose_sets(given: Any) -> Any:
+def _dose_sets(given: object) -> list[list[object]]:
     sets = as_list(given)
-    return [as_list(each) for each in sets] if sets and np.ndim(sets[0]) else [sets] if sets else []
+    if sets and not isinstance(sets[0], SEVERAL):  # one set of doses
+        return [sets]
+    return [as_list(each) for each in sets]
 
 
 class Calibration(Settings):
@@ -25,6 +28,6 @@ class Calibration(Settings):
 
 
 class Design(Calibration):
-    truth: dict[str, Any] = {}  # noqa: RUF012
+    truth: dict[str, Annotated[list, BeforeValidator(as_list)]] = {}  # noqa: RUF012
     n: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], BeforeValidator(as_list)] = []  # noqa: RUF012
     doses: Annotated[list[list[Annotated[float, Field(ge=0)]]], BeforeValidator(_dose_sets)] = []  # noqa: RUF012

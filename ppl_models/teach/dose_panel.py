@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 import ppl_models as ppl
-from ppl_models.core.charts import BLUE, GREY, INK, RED, density, label_logs
 from ppl_models.core.text import percent
-from ppl_models.models.emax.plots import draw_curve
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.regression import Regression
+from ppl_models.report.charts import BLUE, GREY, INK, RED, density, label_logs
+from ppl_models.report.dose_plots import Curves
 from ppl_models.report.tables import interval
 from ppl_models.teach.views import View
 
@@ -67,11 +69,12 @@ def view(trial: Trial) -> View:
         "trusted": "yes" if fit.trusted else "no",
     }
     with shown.axes(3, 2, 2) as (curve, belief, trace):
-        draw_curve(fit.problem, curve, fit.values)
+        assert isinstance(fit.problem, Regression) and isinstance(fit.problem.mean, Curve)
+        Curves(fit.problem, fit.problem.mean, fit.review.record.points).draw(curve)
         curve.set_title("data, curve and 95% band")
         ends = np.log([0.4, 80])
         x, height = density(logged, *ends)
-        belief.plot(x, trial.model.priors["ed50"].distribution().pdf(np.exp(x)) * np.exp(x), color=GREY)
+        belief.plot(x, fit.problem.priors.free["ed50"].distribution().pdf(np.exp(x)) * np.exp(x), color=GREY)
         belief.fill_between(x, height, color=BLUE, alpha=0.5, linewidth=0)
         belief.axvline(np.log(trial.ed50), color=RED)
         belief.set(title="prior (grey), posterior, truth", xlabel="ed50", yticks=[], ylim=0)
@@ -83,16 +86,15 @@ def view(trial: Trial) -> View:
 
 def coverage(trial: Trial) -> View:
     shown, frames = View(), [trial.data(repeat) for repeat in range(REPEATS)]
-    fits = shown.timed(lambda: ppl.fit_many(trial.model, frames, seed=trial.seed, quantities=["ed50"])).sort_values(
-        "median"
-    )
+    fits = shown.timed(lambda: ppl.fit_many(trial.model, frames, seed=trial.seed, quantities=["ed50"]))
+    fits = fits.sort_values("median")
     covered = (fits["lower"] <= trial.ed50) & (trial.ed50 <= fits["upper"])
     shown.readout = {
         "coverage of the 95% interval": f"{covered.mean():.1%} ± {covered.std() / REPEATS**0.5:.1%}",
         "median within 0.5 of the truth": percent(((fits["median"] - trial.ed50).abs() <= 0.5).mean()),
     }
     with shown.axes(1) as (axes,):
-        axes.vlines(range(REPEATS), fits["lower"], fits["upper"], np.where(covered, BLUE, RED))
+        axes.vlines(range(REPEATS), fits["lower"], fits["upper"], [BLUE if each else RED for each in covered])
         axes.axhline(trial.ed50, color=INK, linestyle="--")
         axes.set(title=f"the intervals of {REPEATS} trials; red ones miss the truth", ylabel="ed50", xticks=[])
     return shown

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 
 import ppl_models as ppl
-from ppl_models.core.charts import BLUE, GREY, INK, RED, ellipse, label_logs
+from ppl_models.report.charts import BLUE, GREY, INK, RED, ellipse, label_logs
 from ppl_models.teach.views import View
 
 WALK_DRAWS, PATH_STEPS = 1_600, 150
@@ -34,7 +35,7 @@ def _posterior() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return x, y, target.log_density(target.unconstrain(values)).softmax(-1).numpy().reshape(x.shape)
 
 
-def _draw_posterior(axes: Any) -> None:
+def _draw_posterior(axes: Axes) -> None:
     x, y, mass = _posterior()
     ordered = np.sort(mass.ravel())
     axes.contourf(x, y, mass, [*ordered[ordered.cumsum().searchsorted([0.05, 0.5])], 1], colors=["#dde1e6", "#b8bfc8"])

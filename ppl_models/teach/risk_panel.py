@@ -1,14 +1,14 @@
 """The playground's go/no-go panel."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 import ppl_models as ppl
-from ppl_models.core.charts import BLUE, ORANGE, RED, density
 from ppl_models.core.text import in_words, number, percent
 from ppl_models.models.logistic.simulate import FEATURES
+from ppl_models.report.charts import BLUE, ORANGE, RED, density
 from ppl_models.report.tables import interval
 from ppl_models.teach.views import View
 
@@ -38,14 +38,10 @@ def view(call: Call) -> View:
         "toxicity": ppl.Normal(call.toxicity_mean, call.prior_sd),
     }
     model = ppl.Logistic(outcome="success", predictors=FEATURES, priors=priors)
-    settings: dict[str, Any] = {
-        "candidates": {"candidate": {name: float(getattr(call, name)) for name in FEATURES}},
-        "decision": f"mean(p) >= {call.threshold}",
-    }
-    fit = shown.timed(
-        lambda: ppl.fit(model, archive, engine="torch-metropolis", draws=DRAWS, seed=call.seed, check=False, **settings)
-    )
-    baseline = ppl.baseline(model, archive, settings["candidates"])
+    candidates = {"candidate": {name: float(getattr(call, name)) for name in FEATURES}}
+    quick = partial(ppl.fit, engine="torch-metropolis", draws=DRAWS, seed=call.seed, check=False)
+    fit = shown.timed(lambda: quick(model, archive, candidates=candidates, decision=f"mean(p) >= {call.threshold}"))
+    baseline = ppl.baseline(model, archive, candidates)
     estimate, se = baseline.table.to_numpy().T
     separated = "; ".join(in_words(names or ["one outcome only"]) for names in baseline.separated)
     shown.readout = {

@@ -6,10 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
+
+from matplotlib.axes import Axes
 
 from ppl_models.report.html import new_figure
 
+Result = TypeVar("Result")
 _drawing = threading.Lock()  # each browser tab has a thread, and matplotlib's settings are global
 
 
@@ -21,14 +24,14 @@ class View:
     svg: str = ""
     seconds: float = 0.0
 
-    def timed(self, work: Callable[[], Any]) -> Any:
+    def timed(self, work: Callable[[], Result]) -> Result:
         began = time.perf_counter()
         result = work()
         self.seconds += time.perf_counter() - began
         return result
 
     @contextmanager
-    def axes(self, *widths: float) -> Iterator[Any]:
+    def axes(self, *widths: float) -> Iterator[list[Axes]]:
         """A row of axes at fixed places, since working out a layout would take as long as drawing."""
         with _drawing, new_figure() as figure:
             figure.set_layout_engine("none")

@@ -9,6 +9,7 @@ from scipy import signal, stats
 import ppl_models as ppl
 from ppl_models.checks.margins import Margin
 from ppl_models.results.pairing import judge_pair
+from ppl_models.results.quantities import Quantities
 
 
 def exact(random, draws, correlation=0.0):
@@ -20,7 +21,7 @@ def verdicts(runs, draws, correlation, fault=lambda x: x):
     random = np.random.default_rng(draws)
 
     def side(change):
-        return ppl.Fit("", {"x": change(exact(random, draws, correlation))}, {"x": "linear"})
+        return Quantities({"x": change(exact(random, draws, correlation))})
 
     return Counter(judge_pair(side(fault), side(np.asarray), None, ppl.Tolerances()).verdict for _ in range(runs))
 

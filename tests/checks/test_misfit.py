@@ -66,7 +66,7 @@ def test_loo_uses_every_row_in_any_order(public, monkeypatch):
     first = ppl.fit(model, wells, seed=1).review.loo
     monkeypatch.setattr("ppl_models.checks.loo.BLOCK", 2**18)
     again = ppl.fit(model, wells.sort_values("switched"), seed=2).review.loo
-    assert first.rows_used == 3_020
+    assert first.rows == 3_020
     assert (again.elpd, again.se) == pytest.approx((first.elpd, first.se), abs=0.3)
     assert first.elpd == pytest.approx(-ppl.baseline(model, wells).deviance / 2 - 3, abs=0.6)  # as by Akaike
 

@@ -12,7 +12,9 @@ import torch
 from scipy import integrate, stats
 
 import ppl_models as ppl
-from ppl_models.engines import laplace, modes, torch_metropolis
+from ppl_models.checks.survey import Survey
+from ppl_models.engines import torch_metropolis
+from ppl_models.numerics import laplace, modes
 
 
 def square(centre=0.0):
@@ -67,7 +69,7 @@ def test_metropolis_starts_again_when_the_survey_finds_a_mode_that_it_missed(mon
     monkeypatch.setattr(torch_metropolis, "starting_modes", one_mode)
     unchecked = ppl.fit(ppl.Custom(pyro=square), seed=1, check=False)
     assert unchecked.probability("a > 0") == 1
-    assert unchecked.lack.share == pytest.approx(0.5, abs=0.06)
+    assert unchecked.doubted("lack")[0].share == pytest.approx(0.5, abs=0.06)
     assert not unchecked.trusted
     for draws in (None, 8_000):
         assert ppl.fit(ppl.Custom(pyro=square), seed=1, draws=draws).probability("a > 0") == pytest.approx(
@@ -126,7 +128,7 @@ def test_known_modes_are_crossed_to_find_more():
         with pyro.plate("signs", 5):
             pyro.sample("y", dist.Normal(pyro.sample("a", dist.Normal(0, 3)) ** 2, 0.3), obs=torch.full((5,), 9.0))
 
-    assert len(ppl.fit(ppl.Custom(pyro=model), seed=1, check=False, draws=1_000).origin.survey.modes) == 32
+    assert len(Survey(ppl.Custom(pyro=model).bind(), seed=1).modes) == 32
 
 
 @pytest.mark.slow

@@ -108,7 +108,7 @@ def test_nuts_agrees_on_every_case_and_full_rank_vi_on_the_nearly_gaussian_ones(
 
 def test_nuts_raises_its_target_when_it_diverges(example):
     fit = ppl.fit(**example("go_no_go"), engine="pymc-nuts", target_accept=0.02, draws=4_000)
-    assert fit.origin.raw.settings["target_accept"] >= 0.8
+    assert fit.origin.record.settings["target_accept"] >= 0.8
     assert fit.diagnostics["divergences"] == 0
 
 

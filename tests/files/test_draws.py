@@ -26,7 +26,7 @@ def test_cmdstan_and_numpyro_against_the_reference(go_no_go):
     assert [comparison.verdicts[name] for name in ("sample", "numpyro", "advi")] == ["agrees", "agrees", "differs"]
     assert [comparison.fits[name].size for name in sets] == [8_000, 4_000, 1_000]  # no warm-up, and not ADVI's mean
     assert comparison.fits["advi"].diagnostics["r_hat"] is None
-    assert "p[Compound 42]" in comparison.unshared["sample"]
+    assert "p[Compound 42]" in comparison.agreements["sample"].left_out
 
 
 def test_the_command_guards_a_sampler(command, tmp_path):
@@ -95,8 +95,8 @@ def test_bad_draws_are_refused(other, cause):
 
 
 def read(source, **options):
-    fit = ppl.Fit("reference", {"x": np.random.default_rng(0).normal(size=(4, 500))}, {})
-    return ppl.agree({"reference": fit, "read": source}, **options).fits["read"]
+    reference = {"x": np.random.default_rng(0).normal(size=(4, 500))}
+    return ppl.agree({"reference": reference, "read": source}, **options).fits["read"]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_second_run_keeps_the_first_ones_data_and_analysis(tmp_path):
     first = fit(1)
     first.save(tmp_path)
     fit(2).save(tmp_path)
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "analysis-data.parquet"), first.problem.frame())
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "analysis-data.parquet"), first.problem.table.frame())
     again = {
         name: ppl.fit(**ppl.load(tmp_path / name).arguments()) for name in ("earlier-1-analysis.toml", "analysis.toml")
     }
@@ -106,7 +106,7 @@ def test_data_on_another_drive_get_an_absolute_path(command, tmp_path, monkeypat
 
     data = ppl.example("go_no_go").data
     monkeypatch.setattr(
-        "ppl_models.files.analysis.os", type("os", (), {"path": type("path", (), {"relpath": other_drive})})
+        "ppl_models.files.recipe.os", type("os", (), {"path": type("path", (), {"relpath": other_drive})})
     )
     assert command("fit", data.with_name("go_no_go.toml"), "--out", tmp_path)[0] == 0
     assert ppl.load(tmp_path / "analysis.toml").data == Path(data).resolve()

@@ -23,7 +23,7 @@ MODEL = ppl.Emax(dose="dose", response="response", covariates=["site"])
 
 
 def digest(path, **options):
-    return MODEL.bind(ppl.read_table(path, MODEL.column_names, **options)).data_hash()
+    return MODEL.bind(ppl.read_table(path, MODEL.column_names, **options)).table.digest()
 
 
 TEXTS = {
@@ -46,7 +46,7 @@ TEXTS = {
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_as_people_save_it(tmp_path, name):
     (path := tmp_path / "data.csv").write_bytes(TEXTS[name].encode())
-    assert digest(path) == MODEL.bind(CLEAN).data_hash()
+    assert digest(path) == MODEL.bind(CLEAN).table.digest()
 
 
 WRITERS = {
@@ -62,7 +62,7 @@ WRITERS = {
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_other_formats(tmp_path, suffix):
     WRITERS[suffix](path := tmp_path / f"data.{suffix}")
-    assert digest(path) == MODEL.bind(CLEAN).data_hash()
+    assert digest(path) == MODEL.bind(CLEAN).table.digest()
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_workbook_with_two_candidate_sheets_is_ambiguous(tmp_path):
         CLEAN[:3].to_excel(book, sheet_name="Week 8", index=False)
     with pytest.raises(ppl.InputError, match=r"'Week 4', 'Week 8'.*--sheet"):
         digest(path)
-    assert digest(path, sheet="week 4") == MODEL.bind(CLEAN).data_hash()
+    assert digest(path, sheet="week 4") == MODEL.bind(CLEAN).table.digest()
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_header_of_numbers_is_still_the_header(tmp_path):
 @pytest.mark.parametrize(("encoding", "delimiter"), [("cp1252", ","), ("utf-16", "\t"), ("utf-8", ";")])
 def test_excels_text_formats_need_no_encoding(tmp_path, encoding, delimiter):
     CLEAN.to_csv(path := tmp_path / "data.txt", sep=delimiter, encoding=encoding, index=False, lineterminator="\r\n")
-    assert digest(path) == MODEL.bind(CLEAN).data_hash()
+    assert digest(path) == MODEL.bind(CLEAN).table.digest()
 
 
 STATISTICAL = {
@@ -182,8 +182,8 @@ def test_codes_with_labels_or_stored_as_a_category_are_a_category(tmp_path):
     labels = {"site": {1: "north", 2: "east", 3: "south"}, "dose": dict.fromkeys(frame["dose"], "any")}
     pyreadstat.write_sav(frame, str(tmp_path / "data.sav"), variable_value_labels=labels)
     frame.astype({"site": "category"}).to_parquet(tmp_path / "data.parquet")
-    assert MODEL.bind(ppl.read_table(tmp_path / "data.sav")).terms == ["site[east]", "site[south]"]
-    assert MODEL.bind(ppl.read_table(tmp_path / "data.parquet")).terms == ["site[2]", "site[3]"]
+    assert MODEL.bind(ppl.read_table(tmp_path / "data.sav")).mean.encoder.terms == ["site[east]", "site[south]"]
+    assert MODEL.bind(ppl.read_table(tmp_path / "data.parquet")).mean.encoder.terms == ["site[2]", "site[3]"]
 
 
 def test_labels_decide_what_a_code_means(tmp_path):
@@ -215,16 +215,16 @@ def test_na_in_a_text_files_category_is_ambiguous(tmp_path, blank):
     ppl.simulate_emax(seed=1).assign(site=["a", "b", blank] * 8).to_csv(path := tmp_path / "data.csv", index=False)
     with pytest.raises(ppl.InputError, match=r"'site' has .* in lines 4, 7.*--drop-incomplete.*--keep-na"):
         digest(path)
-    assert len(MODEL.replace(drop_incomplete=True).bind(ppl.read_table(path)).frame()) == 16
-    assert len(MODEL.bind(ppl.read_table(path, keep_na=True)).terms) == 2
-    assert len(MODEL.replace(reference={"site": blank}).bind(ppl.read_table(path)).terms) == 2
+    assert len(MODEL.replace(drop_incomplete=True).bind(ppl.read_table(path)).table.frame()) == 16
+    assert len(MODEL.bind(ppl.read_table(path, keep_na=True)).mean.encoder.terms) == 2
+    assert len(MODEL.replace(reference={"site": blank}).bind(ppl.read_table(path)).mean.encoder.terms) == 2
 
 
 def test_na_in_an_outcome_is_no_label(faults):
     frame, model = ppl.read_table(faults / "r_missing_outcome.csv"), ppl.Logistic(outcome="success")
     with pytest.raises(ppl.InputError, match="'success' has 'NA' in lines 5"):
         model.bind(frame)
-    assert len(model.replace(drop_incomplete=True).bind(frame).frame()) == (frame["success"] != "NA").sum()
+    assert len(model.replace(drop_incomplete=True).bind(frame).table.frame()) == (frame["success"] != "NA").sum()
 
 
 def test_a_column_without_a_name_is_not_lost(tmp_path):
@@ -234,13 +234,13 @@ def test_a_column_without_a_name_is_not_lost(tmp_path):
         with pytest.raises(ppl.InputError, match=f"column {place} has no name"):
             model.bind(ppl.read_table(path))
     frame.to_csv(path)
-    assert len(model.bind(ppl.read_table(path)).terms) == 3
+    assert len(model.bind(ppl.read_table(path)).mean.encoder.terms) == 3
 
 
 def test_a_footnote_a_merged_header_and_the_word_placebo(faults):
     model = ppl.Emax(dose="dose", response="response", drop_incomplete=True)
     hashes = {
-        model.bind(ppl.read_table(faults / name)).data_hash()
+        model.bind(ppl.read_table(faults / name)).table.digest()
         for name in ("footnote.xlsx", "placebo_word.csv", "trial.dta")
     }
     assert len(hashes) == 1

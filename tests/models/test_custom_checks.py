@@ -168,6 +168,7 @@ def test_vi_that_reaches_beyond_the_support_is_not_trusted():
     for engine in ("torch-vi", "pyro-svi"):
         assert comparison.verdicts[engine] == "differs"
         assert not comparison.fits[engine].diagnostics["converged"]
+        assert comparison.fits[engine].figures["theta"]["sd"] < 2  # an ELBO of minus infinity is no leave to run wild
 
 
 BUFFER = torch.zeros(40)
@@ -216,7 +217,7 @@ def test_a_tuple_or_a_mapping_gives_the_arguments(data):
     ],
 )
 def test_a_model_of_one_argument_gets_its_data_whole(model, data):
-    assert ppl.Custom(pyro=model).bind(data).parameters == ["slope"]
+    assert ppl.Custom(pyro=model).bind(data).outline.parameters == ["slope"]
 
 
 @pytest.mark.parametrize(

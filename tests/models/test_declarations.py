@@ -7,8 +7,7 @@ import torch
 from scipy import special, stats
 
 import ppl_models as ppl
-from ppl_models.backends.pyro_target import PyroDensity
-from ppl_models.models.observations import Observations
+from ppl_models.data.rows import stack
 from tests.exact import scipy_priors
 
 random = np.random.default_rng(5)
@@ -79,9 +78,9 @@ def scipy_log_likelihood(model, v):
 def scipy_log_density(problem, values):
     priors = scipy_priors(problem)
     v = {name: prior for name, prior in priors.items() if isinstance(prior, float)}
-    v |= dict(zip(problem.parameters, values, strict=True))
+    v |= dict(zip(problem.outline.parameters, values, strict=True))
     total = scipy_log_likelihood(problem.model, v).sum()
-    for name in problem.parameters:
+    for name in problem.outline.parameters:
         stem = name.split("[")[0].removeprefix("log_")
         if name in priors:
             total += priors[name].logpdf(v[name])
@@ -106,7 +105,7 @@ def of_target(target):
 
 def of_pymc(problem):
     model = problem.pymc_model()
-    outputs = [model.logp(), *model.replace_rvs_by_values([model[site] for site in problem.sites])]
+    outputs = [model.logp(), *model.replace_rvs_by_values([model[site] for site in problem.outline.sites])]
     function = model.compile_fn(outputs, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore")
     shapes = [variable.type.shape for variable in model.value_vars]
 
@@ -116,13 +115,13 @@ def of_pymc(problem):
             {v.name: piece.reshape(v.type.shape) for v, piece in zip(model.value_vars, pieces, strict=True)}
         )
 
-    return (lambda z: evaluate(z)[0]), (lambda z: np.hstack(evaluate(z)[1:])[problem.site_order()])
+    return (lambda z: evaluate(z)[0]), (lambda z: np.hstack(evaluate(z)[1:])[problem.outline.site_order()])
 
 
 DECLARATIONS = {
     "torch": lambda problem: of_target(problem.target()),
     "torch, along the ridge": lambda problem: of_target(problem.target().rounder or problem.target()),
-    "pyro": lambda problem: of_target(PyroDensity(problem.pyro_model()).target(problem)),
+    "pyro": lambda problem: of_target(problem.pyro_density().target(problem.outline)),
     "pymc": of_pymc,
 }
 
@@ -132,7 +131,7 @@ DECLARATIONS = {
 def test_the_log_density_is_scipys(name, backend):
     problem = MODELS[name].bind(TABLE)
     density, constrain = DECLARATIONS[backend](problem)
-    for point in np.random.default_rng(1).normal(0, 0.4, (3, len(problem.parameters))):
+    for point in np.random.default_rng(1).normal(0, 0.4, (3, len(problem.outline.parameters))):
         true = scipy_log_density(problem, constrain(point)) + log_jacobian(constrain, point)
         assert density(point) == pytest.approx(true, abs=1e-5)
 
@@ -140,10 +139,10 @@ def test_the_log_density_is_scipys(name, backend):
 @pytest.mark.parametrize("name", MODELS)
 def test_each_rows_log_likelihood_is_scipys(name):
     problem = MODELS[name].bind(TABLE)
-    values = problem.target().constrain(torch.full((1, len(problem.parameters), 1), 0.2).double())
-    named = problem.priors | dict(zip(problem.parameters, values.ravel().tolist(), strict=True))
+    values = problem.target().constrain(torch.full((1, len(problem.outline.parameters), 1), 0.2).double())
+    named = dict(problem.priors) | dict(zip(problem.outline.parameters, values.ravel().tolist(), strict=True))
     named = {name: value for name, value in named.items() if isinstance(value, float)}
-    found = Observations.at(problem, values).log_likelihood()
+    found = problem.row_log_likelihood(values)
     np.testing.assert_allclose(found.ravel(), scipy_log_likelihood(problem.model, named), rtol=1e-9)
 
 
@@ -168,7 +167,7 @@ def test_logits_of_a_thousand_do_not_saturate(backend):
 @pytest.mark.parametrize("name", ["logistic", "logistic, mixed priors", "covariates", "se", "trials", "binary"])
 def test_padding_in_a_batch_changes_nothing(name):
     problems = [MODELS[name].bind(TABLE.iloc[first:]) for first in (0, 5, 9)]
-    batch = problems[0].stack(problems).target()
+    batch = problems[0].with_rows(stack([each.rows for each in problems])).target()
     points = torch.randn(3, batch.dimension, 4, generator=torch.Generator().manual_seed(0)).double()
     alone = [problem.target().log_density(some[None]) for problem, some in zip(problems, points, strict=True)]
     torch.testing.assert_close(batch.log_density(points), torch.cat(alone))

@@ -18,8 +18,8 @@ MODEL = ppl.Emax(dose="dose", response="response", group="study", varying=["e0"]
 
 
 def test_rich_groups_are_centred_and_sparse_ones_are_not():
-    assert MODEL.bind(populations(6, 40, 0.5, 0.05)).centred == ("e0",)
-    assert MODEL.bind(populations(6, 4, 0.02, 0.3)).centred == ()
+    assert MODEL.bind(populations(6, 40, 0.5, 0.05)).mean.groups.centred == ("e0",)
+    assert MODEL.bind(populations(6, 4, 0.02, 0.3)).mean.groups.centred == ()
 
 
 @pytest.mark.slow

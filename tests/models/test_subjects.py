@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import integrate, special, stats
 
 import ppl_models as ppl
@@ -23,7 +24,7 @@ BY_STUDY = ppl.Emax(dose="dose", events="events", trials="n", covariates="study"
 def mean_risk(fit, x, weights, dose):
     """From the draws, subject by subject."""
     e0, emax, ed50, hill = (fit.draws[name].ravel()[:200] for name in ("e0", "emax", "ed50", "hill"))
-    slopes = np.array([fit.draws[name].ravel()[:200] for name in fit.problem.terms])
+    slopes = np.array([fit.draws[name].ravel()[:200] for name in fit.problem.mean.encoder.terms])
     return np.average(special.expit(e0 + x @ slopes + emax * dose**hill / (ed50**hill + dose**hill)), 0, weights)
 
 
@@ -38,7 +39,6 @@ def test_an_effect_on_a_probability_does_not_depend_on_the_reference_level():
 
 @pytest.mark.parametrize("kinds", [20, 400])
 def test_effects_the_target_dose_and_the_curve_are_the_subjects_means(kinds, untrusted_is_fine):
-    from ppl_models.models.emax.plots import curves
 
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"dose": np.tile([0, 5, 15, 40], 100), "z": random.choice(random.normal(size=kinds), 400)})
@@ -56,9 +56,9 @@ def test_effects_the_target_dose_and_the_curve_are_the_subjects_means(kinds, unt
         (mean_risk(fit, x, None, np.where(reached, target, 1)) - placebo)[reached], 0.2, atol=5e-4
     )
     assert (reached == (fit.draws["effect[40]"].ravel()[:200] >= 0.2)).all()
-    np.testing.assert_allclose(
-        curves(fit.problem, fit.problem.as_blocks(fit.values[..., :200]), np.array([15.0]))[0], at_15, atol=5e-4
-    )
+    in_torch = fit.problem.in_torch()
+    blocks = in_torch.priors.blocks(torch.as_tensor(fit.origin.record.points[..., :200]))
+    np.testing.assert_allclose(in_torch.response(blocks, np.array([15.0]))[0], at_15, atol=5e-4)
 
 
 RARE = pd.DataFrame({"exposed": [1, 1, 0, 0], "ill": [1, 0, 1, 0], "count": [0, 20, 400, 99_600]})
@@ -143,13 +143,13 @@ def test_visits_are_not_subjects(command, faults, tmp_path):
 def test_where_picks_rows_and_a_subject_number_may_repeat_across_sites(tmp_path):
     frame = ppl.simulate_logistic(60, seed=1).assign(SUBJID=np.arange(60) % 20, SITEID=np.arange(60) // 20)
     model = ppl.Logistic(outcome="success", predictors="efficacy")
-    assert len(model.bind(frame).frame()) == 60
+    assert len(model.bind(frame).table.frame()) == 60
     with pytest.raises(ppl.InputError, match="20 subjects in 60 rows"):
         model.bind(frame.drop(columns="SITEID"))
     with pytest.raises(ppl.InputError, match="value of 'SITEID' in `where`: '7'"):
         model.replace(where={"SITEID": 7}).bind(frame)
     ppl.fit(model.replace(where={"SITEID": [0, "2.0"]}), frame, seed=1).save(tmp_path)
-    assert len(ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments()).problem.frame()) == 40
+    assert len(ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments()).problem.table.frame()) == 40
 
 
 def test_means_of_arms_are_not_taken_for_subjects():
@@ -163,7 +163,7 @@ def test_a_total_is_no_arm_but_a_level_may_be_called_total():
     model = ppl.Logistic(outcome="ev", trials="n")
     with pytest.raises(ppl.InputError, match="'Total', in row 3, adds up"):
         model.bind(arms)
-    assert len(model.bind(arms.assign(ev=[5, 12, 25, 90])).terms) == 3
+    assert len(model.bind(arms.assign(ev=[5, 12, 25, 90])).mean.encoder.terms) == 3
     with pytest.raises(ppl.InputError, match="'All active', in row 3"):
         model.bind(arms.assign(arm=["Placebo", "Low", "High", "All active"], ev=[5, 12, 25, 37], n=[50, 50, 50, 100]))
 

@@ -7,7 +7,7 @@ import pytest
 import ppl_models as ppl
 from ppl_models.backends.torch_priors import TorchPriors
 from ppl_models.checks import uniformity
-from ppl_models.models.logistic.problem import LogisticProblem
+from ppl_models.models.regression import Regression
 
 ENGINES = ["torch-metropolis", "torch-vi:mean-field"]
 
@@ -59,11 +59,11 @@ def test_a_dropped_jacobian_fails(example, monkeypatch):
 
 
 def test_an_engine_that_returns_the_prior_fails_on_the_likelihood(example, monkeypatch):
-    right = LogisticProblem.target
+    right = Regression.target
     monkeypatch.setattr(
-        LogisticProblem,
+        Regression,
         "target",
-        lambda self, device="cpu": replace(right(self), density=self.torch_priors().log_density),
+        lambda self, device="cpu": replace(right(self), density=self.in_torch().priors.log_density),
     )
     table = ppl.calibrate(**example("go_no_go"), engines=ENGINES[:1], trials=100).table
     assert list(table.loc[~table["passed"], "quantity"]) == ["log-likelihood"]
@@ -88,7 +88,7 @@ def test_a_right_engine_fails_in_about_one_seed_in_twenty(example):
 
 def test_uniform_ranks_are_not_enough_from_untrusted_fits_or_from_few_trials(example, monkeypatch):
     few = ppl.calibrate(**example("go_no_go"), engines=ENGINES[:1], trials=20)
-    monkeypatch.setattr("ppl_models.batches.MAX_WEIGHT_KL", 0)
+    monkeypatch.setattr("ppl_models.checks.diagnostics.MAX_WEIGHT_KL", 0)
     untrusted = ppl.calibrate(**example("go_no_go"), engines=["torch-vi"], trials=100)
     for study, cause in ((few, "fewer than 100 trials"), (untrusted, "failed their own diagnostics")):
         assert study.table["passed"].all()

@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import stats
 
 import ppl_models as ppl
+from ppl_models.models.catalogue import redesigned
+from ppl_models.models.simulation import simulate
 
 # With all else fixed and a flat prior, emax is estimated by a normal mean, and every figure is analytic.
 PRIORS = {"e0": 0, "emax": "normal(0, 1000)", "ed50": 1, "hill": 1, "sigma": 1}
@@ -90,7 +91,8 @@ def test_a_fixed_truth_stays_fixed_when_the_rows_are_resampled(example):
     arguments = example("go_no_go") | {"model": ppl.Logistic(outcome="success")}
     truth = {"centred_intercept": 0, "efficacy": 2, "mechanism": 0, "toxicity": -2}
     world = ppl.design(**arguments, n=15, truth=truth, engines=["torch-metropolis"], trials=20).scenarios[0].world
-    true_p = world.repeated(20, np.random.default_rng(0)).quantities(torch.zeros(20, 0, 1).double())["p[Compound 42]"]
+    truths, trials = simulate(world, 20, np.random.default_rng(0))
+    true_p = trials.quantities(truths)["p[Compound 42]"]
     assert true_p.std() < 1e-12
 
 
@@ -151,5 +153,5 @@ def test_the_defaults_that_a_fit_wrote_out_are_no_truth_and_are_not_frozen(comma
 
 def test_new_doses_are_balanced_over_the_covariates():
     frame = pd.DataFrame({"dose": np.repeat([0, 10], 20), "sex": ["F", "M"] * 20, "response": range(40)})
-    design = DEFAULTS.replace(covariates="sex").bind(frame).redesigned(None, [0, 20]).frame()
+    design = redesigned(DEFAULTS.replace(covariates="sex").bind(frame), 0, [0, 20]).table.frame()
     assert design.groupby(["dose", "sex"]).size().tolist() == [10] * 4

@@ -4,18 +4,18 @@ import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from ppl_models.core.errors import InputError, listed
 
 
 @dataclass(frozen=True)
 class Call:
-    function: Callable[..., Any]
+    function: Callable[..., object]
     arguments: inspect.BoundArguments
 
     @classmethod
-    def of(cls, function: Callable[..., Any], data: Any) -> Self:
+    def of(cls, function: object, data: object) -> Self:
         """A tuple or a mapping that fits the function's arguments is spread over them. Other data come whole."""
         if not callable(function):
             raise InputError(f"A model must be a function, not {type(function).__name__}.")
@@ -29,7 +29,7 @@ class Call:
                 f"{'missing' if data is None else given}: {error}. Give its arguments as a tuple or a mapping."
             ) from None
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.function(*self.arguments.args, **self.arguments.kwargs)
 
     def require_data(self, observes: bool, latent: Collection[str]) -> None:
@@ -44,7 +44,7 @@ class Call:
             )
 
 
-def _bind(signature: inspect.Signature, data: Any) -> inspect.BoundArguments:
+def _bind(signature: inspect.Signature, data: object) -> inspect.BoundArguments:
     if data is None:
         return signature.bind()
     names, parameters = list(signature.parameters), list(signature.parameters.values())

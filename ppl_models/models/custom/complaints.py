@@ -1,6 +1,6 @@
 """What is said of a user's model, whichever library it is written in."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def discrete(name: str) -> InputError:
     )
 
 
-def repeated(name: str, observed: Any, expected: Any) -> InputError:
+def repeated(name: str, observed: Sequence[int], expected: Sequence[int]) -> InputError:
     return InputError(
         f"Variable {name!r} is observed with shape {tuple(observed)}, but its distribution has shape "
         f"{tuple(expected)}, so broadcasting would count each observation many times. Give both the same shape."

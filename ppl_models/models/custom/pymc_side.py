@@ -1,7 +1,7 @@
 """What can be read from the user's PyMC model, and the checks that it must pass."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -11,23 +11,22 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 from torch import Tensor
 
-from ppl_models.backends.pymc_target import QUICK, PymcDensity, pieces
+from ppl_models.backends.pymc_target import QUICK, PymcDensity, Rows, pieces
 from ppl_models.core.errors import InputError
-from ppl_models.core.problem import Scale
+from ppl_models.core.outline import Scale
 from ppl_models.models.custom import complaints
 from ppl_models.models.custom.calling import Call, running
+from ppl_models.models.custom.sameness import Point
 
-Point = dict[str, np.ndarray]
 SCALES: dict[str, Scale] = {"log": "log", "logodds": "logit", "simplex": "logit"}
 TRIES = 200  # points at which to look for some density
 
 
 class PymcSide:
-    def __init__(self, given: Any, data: Any) -> None:
+    def __init__(self, given: object, data: object) -> None:
         call = None if isinstance(given, pm.Model) else Call.of(given, data)
         with running("PyMC"):
-            self.model = model = call() if call else given
-            _refuse_unsupported(model)
+            self.model = model = _supported(call() if call else given)
             self.observes = bool(model.observed_RVs or model.potentials)
             if call:
                 call.require_data(self.observes, [each.name for each in model.free_RVs])
@@ -41,7 +40,7 @@ class PymcSide:
         }
 
     @cached_property
-    def _terms_function(self) -> Any:
+    def _terms_function(self) -> tuple[list[str], Callable[..., list[np.ndarray]]]:
         variables = [*self.model.basic_RVs, *self.model.potentials]
         terms = dict(zip((each.name for each in variables), self.model.logp(variables, False, False), strict=True))
         return list(terms), pm.compile(self.density.transformed, list(terms.values()), **QUICK)
@@ -82,7 +81,7 @@ class PymcSide:
         return {name: float(term.sum()) for name, term in self._terms(coordinates[0]).items()}
 
     @cached_property
-    def _derive(self) -> Any:
+    def _derive(self) -> Rows:
         return self.density.of_free(self.model.deterministics)
 
     def derive(self, values: Tensor) -> Tensor:
@@ -90,7 +89,7 @@ class PymcSide:
         return torch.as_tensor(self._derive(values[0].numpy().T)).T[None]
 
 
-def _refuse_unsupported(model: Any) -> None:
+def _supported(model: object) -> pm.Model:
     if not isinstance(model, pm.Model):
         raise InputError(f"`pymc` must be a pm.Model or return one, not {type(model).__name__}.")
     if not model.free_RVs:
@@ -106,3 +105,4 @@ def _refuse_unsupported(model: Any) -> None:
     everything = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
     if any(each.owner and isinstance(each.owner.op, MinibatchOp | MinibatchRandomVariable) for each in everything):
         raise InputError("With `pm.Minibatch` or `total_size` a model has no fixed posterior. Give all the data.")
+    return model

@@ -1,24 +1,27 @@
 """Where a distribution is undefined. Torch's validation would raise there, and without it the density is nonsense."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyro.distributions as dist
 import torch
 from pyro.distributions.torch_distribution import ExpandedDistribution, MaskedDistribution
 from torch import Tensor
-from torch.distributions import ComposeTransform, Distribution, Independent, TransformedDistribution, constraints
+from torch.distributions import ComposeTransform, Independent, TransformedDistribution, constraints
+from torch.distributions.constraints import Constraint
 from torch.distributions.utils import lazy_property
 
+from ppl_models.backends.pyro_target import Distribution, Message
+
+Bound = Tensor | float | None
 WRAPPERS = Independent | MaskedDistribution | ExpandedDistribution
 
 
-def undefined(site: Any) -> Tensor:
+def undefined(site: Message) -> Tensor:
     """Whether any argument of a sample site, or its value, is out of bounds. What is masked does not count."""
     return (_undefined(site["fn"], site["value"]) & mask_of(site)).any()
 
 
-def _undefined(distribution: Any, value: Tensor | None) -> Tensor:
+def _undefined(distribution: Distribution, value: Tensor | None) -> Tensor:
     """For each member of the batch."""
     found = torch.tensor(False)
     for _, values, constraint in arguments_of(distribution):
@@ -32,7 +35,7 @@ def _undefined(distribution: Any, value: Tensor | None) -> Tensor:
     return found & distribution._mask if isinstance(distribution, MaskedDistribution) else found
 
 
-def _beyond_support(distribution: Any, value: Tensor) -> Tensor:
+def _beyond_support(distribution: Distribution, value: Tensor) -> Tensor:
     """Only of bounds that can move with the parameters. The library's validation sees to the fixed ones, once."""
     if moves(distribution.support):
         return outside(value, distribution.support)
@@ -47,13 +50,13 @@ def _any(flags: Tensor, trailing: int) -> Tensor:
     return flags
 
 
-def mask_of(site: Any) -> Tensor:
+def mask_of(site: Message) -> Tensor:
     """Which members of a site's batch count."""
     mask, distribution = torch.as_tensor(True if site["mask"] is None else site["mask"]), site["fn"]
     return mask & distribution._mask if isinstance(distribution, MaskedDistribution) else mask
 
 
-def bounds_of(constraint: Any) -> tuple[Any, Any]:
+def bounds_of(constraint: Constraint) -> tuple[Bound, Bound]:
     """The lower and the upper bound of each element, or None."""
     while isinstance(constraint, constraints.independent):
         constraint = constraint.base_constraint
@@ -62,17 +65,17 @@ def bounds_of(constraint: Any) -> tuple[Any, Any]:
     return getattr(constraint, "lower_bound", None), getattr(constraint, "upper_bound", None)
 
 
-def moves(support: Any) -> bool:
+def moves(support: Constraint) -> bool:
     return any(isinstance(end, Tensor) for end in bounds_of(support))
 
 
-def outside(values: Tensor, constraint: Any) -> Tensor:
+def outside(values: Tensor, constraint: Constraint) -> Tensor:
     lower, upper = bounds_of(constraint)
     found = torch.tensor(False) if lower is None else values < lower
     return found if upper is None else found | (values > upper)
 
 
-def arguments_of(distribution: Distribution) -> Iterator[tuple[str, Tensor, Any]]:
+def arguments_of(distribution: Distribution) -> Iterator[tuple[str, Tensor, Constraint]]:
     """Each argument that was given, with its constraint."""
     for name, constraint in getattr(distribution, "arg_constraints", {}).items():
         unused = name not in vars(distribution) and isinstance(getattr(type(distribution), name, None), lazy_property)
@@ -81,4 +84,4 @@ def arguments_of(distribution: Distribution) -> Iterator[tuple[str, Tensor, Any]
 
 
 def parts_of(distribution: Distribution) -> list[Distribution]:
-    return [inner for inner in vars(distribution).values() if isinstance(inner, Distribution)]
+    return [inner for inner in vars(distribution).values() if isinstance(inner, torch.distributions.Distribution)]

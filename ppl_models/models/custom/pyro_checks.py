@@ -1,14 +1,12 @@
 """The checks that a user's Pyro model must pass before it is believed."""
 
-from typing import Any
-
 import numpy as np
 import pyro
 import torch
 from torch import Tensor
 
 from ppl_models.backends.pyro_state import private_pyro
-from ppl_models.backends.pyro_target import sample_sites
+from ppl_models.backends.pyro_target import Distribution, Message, Trace, sample_sites
 from ppl_models.core.errors import InputError
 from ppl_models.models.custom import complaints
 from ppl_models.models.custom.pyro_bounds import arguments_of, mask_of, moves, outside, parts_of, undefined
@@ -17,7 +15,7 @@ from ppl_models.models.custom.pyro_density import UsersDensity
 MOST_TRIES = 2**14  # points at which to look for some density
 
 
-def check_structure(trace: Any) -> None:
+def check_structure(trace: Trace) -> None:
     for name, node in trace.nodes.items():
         partial = any(frame.full_size and frame.size < frame.full_size for frame in node.get("cond_indep_stack", ()))
         if node["type"] == "param" or partial:
@@ -27,7 +25,7 @@ def check_structure(trace: Any) -> None:
             raise complaints.repeated(name, site["value"].shape, site["fn"].shape())
 
 
-def _is_repeated(site: Any) -> bool:
+def _is_repeated(site: Message) -> bool:
     """Whether broadcasting repeats the observations, other than along a plate that says so."""
     observed, expected = site["value"].shape, site["fn"].shape()
     if observed.numel() <= 1:
@@ -75,7 +73,7 @@ def _is_valid(density: UsersDensity, point: Tensor) -> bool:
     return all(mode.valid)
 
 
-def _obstacle(trace: Any) -> InputError | None:
+def _obstacle(trace: Trace) -> InputError | None:
     """The first thing that is wrong at this point, and is not masked."""
     for name, site in sample_sites(trace).items():
         distribution, value, ignored = site["fn"], site["value"], ~mask_of(site)
@@ -94,7 +92,7 @@ def _obstacle(trace: Any) -> InputError | None:
     return None
 
 
-def _bad_argument(distribution: Any) -> str | None:
+def _bad_argument(distribution: Distribution) -> str | None:
     for name, values, constraint in arguments_of(distribution):
         if (bad := values.isnan() | outside(values, constraint)).any():
             return f"its `{name}` is {complaints.first_bad(values.detach().numpy(), ~bad.numpy())}"

@@ -4,17 +4,16 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_factor
 from torch import Tensor
-from torch.distributions import Distribution, constraints
+from torch.distributions import constraints
 
-from ppl_models.backends.pyro_target import PyroDensity, sample_sites
+from ppl_models.backends.pyro_target import Distribution, Message, PyroDensity, sample_sites
 from ppl_models.backends.target import Target
-from ppl_models.core.problem import Problem
+from ppl_models.core.outline import Outline
 from ppl_models.models.custom import complaints
 from ppl_models.models.custom.pyro_bounds import WRAPPERS, mask_of, moves, undefined
 from ppl_models.models.custom.torch_mode import UsersTorch
@@ -23,7 +22,7 @@ from ppl_models.models.custom.torch_mode import UsersTorch
 class AsTensors(Messenger):
     """`obs=5.0` means what it says, and a NaN that is masked must not spoil the gradient."""
 
-    def _pyro_sample(self, message: Any) -> None:
+    def _pyro_sample(self, message: Message) -> None:
         if message["is_observed"]:
             value = message["value"] = torch.as_tensor(message["value"])
             if (mask := mask_of(message)).dim() and value.is_floating_point():
@@ -32,22 +31,21 @@ class AsTensors(Messenger):
 
 
 class UsersDensity(PyroDensity):
-    def __init__(self, model: Callable[[], Any]) -> None:
+    def __init__(self, model: Callable[[], object]) -> None:
         self.writes = False  # whether the model writes a parameter into a tensor of its own
         self.validates = False  # whether torch's validation watches the log densities that it computes by hand
         super().__init__(AsTensors()(model))
 
-    def support(self, prior: Any) -> Any:
+    def support(self, prior: Distribution) -> constraints.Constraint:
         base = prior
         while isinstance(base, WRAPPERS):
             base = base.base_dist
         if isinstance(base, torch.distributions.VonMises):  # it claims the real line, along which it repeats
             return constraints.interval(-math.pi, math.pi)
-        if isinstance(base, torch.distributions.MixtureSameFamily) and not moves(base.component_distribution.support):
-            return base.component_distribution.support
-        return prior.support
+        component = getattr(base, "component_distribution", prior)  # a mixture has its components' support
+        return prior.support if moves(component.support) else component.support
 
-    def _discover(self, message: Any) -> Tensor:
+    def _discover(self, message: Message) -> Tensor:
         if message["fn"].support.is_discrete:
             raise complaints.discrete(message["name"])
         return super()._discover(message)
@@ -71,10 +69,10 @@ class UsersDensity(PyroDensity):
         return self.mode
 
     def log_density(self, z: Tensor) -> Tensor:
-        Distribution.set_default_validate_args(self.validates)  # `plain_pyro` puts it back
+        torch.distributions.Distribution.set_default_validate_args(self.validates)  # `plain_pyro` puts it back
         trace, jacobian = self.trace(z)
         ruled_out = [~valid for valid in self.mode.valid] + [undefined(site) for site in sample_sites(trace).values()]
-        Distribution.set_default_validate_args(False)
+        torch.distributions.Distribution.set_default_validate_args(False)
         return (trace.log_prob_sum() + jacobian).masked_fill(torch.stack(ruled_out).any(), -math.inf)
 
     def over_points(self, function: Callable[[Tensor], Tensor], width: int) -> Callable[[Tensor], Tensor]:
@@ -93,5 +91,5 @@ class UsersDensity(PyroDensity):
 
         return evaluate
 
-    def target(self, problem: Problem) -> Target:
-        return replace(super().target(problem), unfamiliar=True)
+    def target(self, outline: Outline) -> Target:
+        return replace(super().target(outline), unfamiliar=True)

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,19 +11,18 @@ from pyro import poutine
 from torch import Tensor
 
 from ppl_models.backends.pyro_state import private_pyro
-from ppl_models.backends.pyro_target import sample_sites
+from ppl_models.backends.pyro_target import Trace, sample_sites
 from ppl_models.core.errors import InputError
-from ppl_models.core.problem import Scale
+from ppl_models.core.outline import Scale
 from ppl_models.models.custom.calling import Call, running
 from ppl_models.models.custom.pyro_bounds import bounds_of, undefined
 from ppl_models.models.custom.pyro_checks import check_structure, check_values
 from ppl_models.models.custom.pyro_density import UsersDensity
-
-Point = dict[str, np.ndarray]
+from ppl_models.models.custom.sameness import Point
 
 
 class PyroSide:
-    def __init__(self, model: Callable[..., Any], data: Any) -> None:
+    def __init__(self, model: Callable[..., object], data: object) -> None:
         call = Call.of(model, data)
         with running("Pyro"):
             self.density = density = UsersDensity(call)
@@ -48,8 +47,8 @@ class PyroSide:
 
     def random_points(self, count: int) -> list[Point]:
         noise = torch.as_tensor(np.random.default_rng(0).normal(0, 0.7, (count, self.density.dimension)))
-        values = self.density.over_points(self.density.values, self._count(self.shapes))(noise.T[None])[0].T
-        return [self.point(each) for each in values.detach()]
+        values = self.density.over_points(partial(self.density.values, sites=self.shapes), self._count(self.shapes))
+        return [self.point(each) for each in values(noise.T[None])[0].T.detach()]
 
     def point(self, flat: Tensor) -> Point:
         return {name: value.numpy() for name, value in self._split(flat).items()}
@@ -64,7 +63,7 @@ class PyroSide:
             outside |= {name for name, site in sites.items() if undefined(site)}
         return {name: -np.inf if name in outside else float(site["log_prob_sum"]) for name, site in sites.items()}
 
-    def _trace(self, values: dict[str, Tensor]) -> Any:
+    def _trace(self, values: dict[str, Tensor]) -> Trace:
         return poutine.trace(poutine.condition(self.model, values)).get_trace()
 
     def _split(self, flat: Tensor) -> dict[str, Tensor]:
@@ -85,7 +84,7 @@ class PyroSide:
         return self.density.over_points(at_point, self._count(self.derived))(values).detach()
 
 
-def _scale(support: Any) -> Scale:
+def _scale(support: torch.distributions.constraints.Constraint) -> Scale:
     lower, upper = (torch.as_tensor(np.nan if end is None else end) for end in bounds_of(support))
     if (lower == 0).all() and (upper == 1).all():
         return "logit"

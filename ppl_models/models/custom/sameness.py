@@ -1,18 +1,27 @@
 """Whether two declarations are of one density, up to a constant."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from ppl_models.core.errors import InputError, listed
 from ppl_models.core.text import number
 
+Point = dict[str, np.ndarray]
 POINTS = 8  # from each side, since their supports may differ
 REST = "the observed variables"
 
 
-def check_same_density(pyro: Any, pymc: Any, visited: Sequence[Any] = ()) -> None:
+class Side(Protocol):
+    shapes: dict[str, tuple[int, ...]]
+
+    def random_points(self, count: int) -> list[Point]: ...
+
+    def log_densities(self, point: Point) -> dict[str, float]: ...
+
+
+def check_same_density(pyro: Side, pymc: Side, visited: Sequence[Point]) -> None:
     for name in pyro.shapes | pymc.shapes:
         if pyro.shapes.get(name) != pymc.shapes.get(name):
             ours, theirs = (
@@ -22,16 +31,12 @@ def check_same_density(pyro: Any, pymc: Any, visited: Sequence[Any] = ()) -> Non
     points = [*pyro.random_points(POINTS), *pymc.random_points(POINTS), *visited]
     sides = [[side.log_densities(point) for point in points] for side in (pyro, pymc)]
     shared = [name for name in sides[0][0] if name in sides[1][0]]
-    # Observed variables and factors may go by other names, so those that do are compared as one sum.
-    terms = np.array(
-        [
-            [
-                [*(each[name] for name in shared), sum(each[name] for name in each if name not in shared)]
-                for each in side
-            ]
-            for side in sides
-        ]
-    )
+
+    def by_name(found: dict[str, float]) -> list[float]:
+        """Observed variables and factors may go by other names, so those that do are compared as one sum."""
+        return [*(found[name] for name in shared), sum(found[name] for name in found if name not in shared)]
+
+    terms = np.array([[by_name(each) for each in side] for side in sides])  # (side, point, term)
     names, finite = [*map(repr, shared), REST], np.isfinite(terms)
     for name in pyro.shapes:
         column = shared.index(name)

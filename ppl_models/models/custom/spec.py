@@ -1,15 +1,10 @@
 """The user's own model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from ppl_models.core.errors import InputError
-
-if TYPE_CHECKING:
-    from ppl_models.models.custom.problem import CustomProblem
+from ppl_models.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -20,16 +15,28 @@ class Custom:
     the data given to `fit` or `compare`: as its arguments if they are a tuple or a mapping of those, and else whole.
     """
 
-    pyro: Callable[..., Any] | None = None
-    pymc: Any = None
+    pyro: Callable[..., object] | None = None
+    pymc: object = None
 
     def __post_init__(self) -> None:
         if self.pyro is None and self.pymc is None:
             raise InputError("Give the model as `pyro`, as `pymc` or as both.")
 
-    def bind(self, data: Any = None, candidates: Any = None, wanted: Sequence[str] = ()) -> CustomProblem:
-        from ppl_models.models.custom.problem import CustomProblem
-
+    def bind(self, data: object = None, candidates: object = None, wanted: Sequence[str] = ()) -> Problem:
+        """Only the libraries that the model is written in are loaded."""
         if candidates is not None:
             raise InputError("Candidates belong to the logistic model. Declare a deterministic quantity instead.")
-        return CustomProblem(self, data)
+        from ppl_models.models.custom.problem import CustomProblem
+
+        in_pyro = in_pymc = None
+        if self.pyro is not None:
+            from ppl_models.models.custom.pyro_side import PyroSide
+
+            in_pyro = PyroSide(self.pyro, data)
+        if self.pymc is not None:
+            from ppl_models.models.custom.pymc_side import PymcSide
+
+            in_pymc = PymcSide(self.pymc, data)
+            if data is not None and self.pyro is None and in_pymc.model is self.pymc:
+                raise InputError("A pm.Model holds its own data. Use `pm.set_data`, or give a function of the data.")
+        return CustomProblem(in_pyro, in_pymc)

@@ -26,7 +26,7 @@ class UsersTorch(TorchFunctionMode):
         self.twins: dict[int, tuple[Tensor, Tensor]] = {}  # the original is kept so that its id stays its own
         self.valid: list[Tensor] = []  # the findings of torch's validation, which would raise for every point
 
-    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+    def __torch_function__(self, function: Any, types: object, arguments: Any = (), options: Any = None) -> Any:
         arguments = [self._in_double(each) for each in arguments]
         options = {key: self._in_double(each) for key, each in (options or {}).items()}
         if function is torch._is_all_true:
@@ -58,6 +58,6 @@ class UsersTorch(TorchFunctionMode):
         return self.twins[id(value)][1]
 
 
-def _fills_by_mask(tensor: Tensor, index: Any, value: Any) -> bool:
+def _fills_by_mask(tensor: Tensor, index: object, value: object) -> bool:
     is_mask = isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == tensor.shape
     return is_mask and isinstance(value, int | float)

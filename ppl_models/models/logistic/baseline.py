@@ -1,19 +1,14 @@
 """Maximum likelihood by iteratively reweighted least squares, and an exact test of whether it exists."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
-from scipy.special import expit, log_expit, xlogy
+import scipy
 
-from ppl_models.models.regression import Baseline
-
-if TYPE_CHECKING:
-    from ppl_models.models.logistic.problem import LogisticProblem
+from ppl_models.data.rows import Arrays
+from ppl_models.models.baseline import Baseline
+from ppl_models.models.logistic.linear import Linear
 
 SAMPLE_ROWS = 1_000
 
@@ -30,7 +25,7 @@ def irls(x: np.ndarray, events: np.ndarray, trials: np.ndarray | float = 1, iter
 
     Under separation the coefficients only mark where it stopped.
     """
-    failures = trials - events
+    failures, log_expit, xlogy = trials - events, scipy.special.log_expit, scipy.special.xlogy
 
     def deviance(coefficients: np.ndarray) -> float:
         logits = x @ coefficients
@@ -40,7 +35,7 @@ def irls(x: np.ndarray, events: np.ndarray, trials: np.ndarray | float = 1, iter
     coefficients = np.zeros(x.shape[1])
     current = deviance(coefficients)
     for _ in range(iterations):
-        p = expit(x @ coefficients)
+        p = scipy.special.expit(x @ coefficients)
         covariance = np.linalg.pinv(x.T @ (x * (trials * p * (1 - p))[:, None]), 1e-14, hermitian=True)
         step = covariance @ (x.T @ (events - trials * p))
         while (reached := deviance(coefficients + step)) > current + 1e-9 * (1 + current):
@@ -60,7 +55,7 @@ def separating_rows(signed: np.ndarray) -> np.ndarray:
     held = np.zeros(len(signed), bool)
     held[:: max(1, len(signed) // SAMPLE_ROWS)] = True
     while True:
-        best = linprog(-signed.sum(0), A_ub=-signed[held], b_ub=np.zeros(held.sum()), bounds=(-1, 1))
+        best = scipy.optimize.linprog(-signed.sum(0), A_ub=-signed[held], b_ub=np.zeros(held.sum()), bounds=(-1, 1))
         margins = signed @ best.x
         wrong = np.flatnonzero((margins < -1e-7) & ~held)
         if not len(wrong):
@@ -87,39 +82,38 @@ def separating_sets(signed: np.ndarray, columns: dict[str, list[int]]) -> tuple[
     return tuple(found)
 
 
-def maximum_likelihood(problem: LogisticProblem) -> Baseline:
+def maximum_likelihood(linear: Linear, rows: Arrays) -> Baseline:
     """Every coefficient is estimated, whatever the priors fix. What the data cannot determine is NaN."""
-    raw, events, trials = (problem.rows[name][0] for name in ("x", "outcome", "weight"))
+    raw, events, trials = (rows[name][0] for name in ("x", "outcome", "weight"))
     centre, spread = raw.mean(0), np.where(np.ptp(raw, axis=0) > 0, raw.std(0), 1)
 
     def standardised(points: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(points)), (points - centre) / spread])
 
     x = standardised(raw)
-    position = {term: at for at, term in enumerate(problem.terms, 1)}
-    columns = {each.column: [position[term] for term in each.terms] for each in problem.predictors}
+    position = {term: at for at, term in enumerate(linear.encoder.terms, 1)}
+    columns = {each.column: [position[term] for term in each.terms] for each in linear.encoder.predictors}
     separated = separating_sets(np.vstack([x[events > 0], -x[events < trials]]), columns)
 
     # Rows that separation predicts perfectly say nothing of the finite coefficients, so they are set aside.
     informative = np.ones(len(x), bool)
     while separated and informative.any():
-        rows = np.concatenate([np.flatnonzero(informative & side) for side in (events > 0, events < trials)])
-        signs = np.where(np.arange(len(rows)) < (informative & (events > 0)).sum(), 1, -1)
-        perfect = rows[separating_rows(x[rows] * signs[:, None])]
+        successes, failures = (np.flatnonzero(informative & side) for side in (events > 0, events < trials))
+        perfect = np.concatenate([successes, failures])[separating_rows(np.vstack([x[successes], -x[failures]]))]
         if not len(perfect):
             break
         informative[perfect] = False
     x, fit = x[informative], irls(x[informative], events[informative], trials[informative])
 
-    points = standardised(np.vstack([np.zeros(len(centre)), problem.candidate_matrix]))
+    points = standardised(np.vstack([np.zeros(len(centre)), linear.candidate_matrix]))
     contrasts = np.vstack([points[:1], np.diag([1, *(1 / spread)])[1:], points[1:]])
     unseen = contrasts - contrasts @ np.linalg.pinv(x.T @ x, 1e-12, hermitian=True) @ (x.T @ x)
     determined = np.linalg.norm(unseen, axis=1) < 1e-6 * np.linalg.norm(contrasts, axis=1)
     estimate = np.where(determined, contrasts @ fit.coefficients, np.nan)
     se = np.sqrt(np.where(determined, ((contrasts @ fit.covariance) * contrasts).sum(1), np.nan))
     candidates = slice(1 + len(centre), None)
-    estimate[candidates] = expit(estimate[candidates])
+    estimate[candidates] = scipy.special.expit(estimate[candidates])
     se[candidates] *= estimate[candidates] * (1 - estimate[candidates])
-    names = ["intercept", *problem.terms, *(f"p[{name}]" for name in problem.candidates)]
+    names = ["intercept", *linear.encoder.terms, *(f"p[{name}]" for name in linear.candidates)]
     table = pd.DataFrame({"estimate": estimate, "se": se}, index=pd.Index(names, name="quantity"))
     return Baseline("maximum likelihood", table, fit.deviance, separated)

@@ -1,18 +1,18 @@
 """The compounds to decide on."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
-from ppl_models.core.columns import find, fold, label
 from ppl_models.core.errors import InputError
-from ppl_models.core.terms import Predictor
+from ppl_models.core.outline import Candidates
+from ppl_models.data.columns import find, fold, label
+from ppl_models.data.encoder import Predictor
 
 MAX_CANDIDATES = 1_000
 
 
-def read_candidates(given: Any, predictors: Sequence[Predictor]) -> dict[str, dict[str, Any]]:
+def read_candidates(given: object, predictors: Sequence[Predictor]) -> Candidates:
     """Each candidate's value of each predictor, from a mapping by name or a table with a row each."""
     if given is None:
         return {}
@@ -21,7 +21,7 @@ def read_candidates(given: Any, predictors: Sequence[Predictor]) -> dict[str, di
     if len(given) > MAX_CANDIDATES:
         raise InputError(f"There are {len(given):,} candidates; the limit is {MAX_CANDIDATES:,}.")
     columns = {predictor.column: predictor for predictor in predictors}
-    candidates: dict[str, dict[str, Any]] = {}
+    candidates: dict[str, dict[str, float | str]] = {}
     for name, values in _rows(given, list(columns)) if isinstance(given, pd.DataFrame) else given.items():
         try:
             if label(name) in candidates:
@@ -38,7 +38,7 @@ def read_candidates(given: Any, predictors: Sequence[Predictor]) -> dict[str, di
     return candidates
 
 
-def _rows(table: pd.DataFrame, predictors: list[str]) -> list[tuple[Any, dict[str, Any]]]:
+def _rows(table: pd.DataFrame, predictors: list[str]) -> list[tuple[object, dict[str, object]]]:
     """The names are in a `name` column, or else in the first that is no predictor, or else in the index."""
     used = {name: find(name, table.columns, "column of the candidates:") for name in predictors}
     others = sorted(

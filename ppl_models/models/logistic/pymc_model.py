@@ -1,15 +1,11 @@
-"""The logistic model in PyMC."""
+"""The logistic model in PyMC. `pm.Binomial` would go through probabilities, which saturate."""
 
 import pymc as pm
+import pytensor.tensor as pt
 
-from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.backends.pymc_priors import binomial_logp, sample
-from ppl_models.core.blocks import Block
+from ppl_models.core.maths import Array, Parameter
 
 
-def model(priors: dict[str, Block], inputs: Inputs) -> pm.Model:
-    with pm.Model(model=None) as declared:
-        data = inputs.declare()
-        logits = data["x"] @ sample(priors["coefficients"], data)
-        pm.Potential("outcome", binomial_logp(data["events"], data["trials"], logits) + data["constant"])
-    return declared
+def model(sample: Parameter, x: Array, events: Array, trials: Array, log_ways: Array) -> None:
+    logits = x @ sample("coefficients")
+    pm.Potential("events", log_ways + pt.sum(events * logits - trials * pt.softplus(logits)))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 import torch
 
-from ppl_models.core.columns import MAX_ROWS
 from ppl_models.core.errors import InputError, whole_number
+from ppl_models.data.columns import MAX_ROWS
 
 FEATURES = ("efficacy", "mechanism", "toxicity")
 

@@ -1,26 +1,11 @@
-"""The logistic model in torch."""
+"""The logistic model in torch, less the binomial coefficients. Each column of `coefficients` is one point."""
 
-from collections.abc import Callable
-
-import torch
 from torch import Tensor
-
-from ppl_models.backends.binomial import binomial_log_likelihood
-from ppl_models.backends.torch_priors import Blocks
-from ppl_models.models.arrays import Arrays
-
-TILE = 256  # rows at a time, so that their logits stay in the processor's cache
+from torch.nn.functional import logsigmoid
 
 
-def log_likelihood(data: Arrays, device: str) -> Callable[[Blocks], Tensor]:
-    x, events, trials = (torch.as_tensor(data[name], device=device) for name in ("x", "events", "trials"))
-    constant = x.new_tensor(data["constant"])[:, None]
-    tiles = [
-        binomial_log_likelihood(*rows)
-        for rows in zip(x.split(TILE, 1), events.split(TILE, 1), trials.split(TILE, 1), strict=True)
-    ]
-
-    def model(blocks: Blocks) -> Tensor:
-        return sum((tile(blocks["coefficients"]) for tile in tiles), constant)
-
-    return model
+def log_likelihood(coefficients: Tensor, x: Tensor, events: Tensor, trials: Tensor) -> Tensor:
+    """events × log p + failures × log(1 - p), where log(1 - p) = log p - logit."""
+    logits = x @ coefficients
+    failures = trials - events
+    return trials.mT @ logsigmoid(logits) - failures.mT @ logits

@@ -1,0 +1,110 @@
+"""The rows of a batch of data sets: named arrays of shape (dataset, row, ...).
+
+Every table has these:
+
+- `outcome`, which stands for `subjects` people and counts with `weight`. A weight of zero marks padding.
+- `informative`, which is false for a row that stays in the likelihood but is too vague to set any default.
+- `x`, the encoded predictors.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+Arrays = dict[str, np.ndarray]
+
+
+def take(rows: Arrays, datasets: Sequence[int]) -> Arrays:
+    """Some data sets, without the padding that none of them needs."""
+    chosen = np.asarray(datasets)
+    present = rows["weight"][chosen].any(0)
+    return {name: array[chosen][:, present] for name, array in rows.items()}
+
+
+def stack(singles: Sequence[Arrays]) -> Arrays:
+    """Single data sets as one batch, padded to one length."""
+    length, stacked = max(rows["weight"].shape[1] for rows in singles), {}
+    for name, first in singles[0].items():
+        stacked[name] = np.zeros((len(singles), length, *first.shape[2:]), first.dtype)
+        for padded, rows in zip(stacked[name], singles, strict=True):
+            padded[: rows[name].shape[1]] = rows[name][0]
+    return stacked
+
+
+def single(batch: Arrays) -> Arrays:
+    """The first data set, without the leading dimension."""
+    return {name: array[0] for name, array in batch.items()}
+
+
+def each(values: np.ndarray) -> float | np.ndarray:
+    """One value for each data set, or a plain number if there is only one."""
+    return float(values[0]) if len(values) == 1 else values
+
+
+def moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and sd over the rows of each data set, with a row counted `weights` times."""
+    total = weights.sum(1)
+    offsets = values - values[:, :1]  # so that a constant has an sd of exactly zero
+    mean = (weights * offsets).sum(1) / total
+    squares = (weights * (offsets - mean[:, None]) ** 2).sum(1)
+    return mean + values[:, 0], np.sqrt(squares / np.maximum(total - 1, 1))
+
+
+def spread(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sd over the rows, unless most have one value. Then rarity shrinks the sd, but not the size of a difference.
+
+    It is then at least half the mean distance of the others from that value: for two values, half the range.
+    """
+    mean, sd = moments(values, weights)
+    present = np.broadcast_to(weights > 0, values.shape)
+    low, high = values.min(1, initial=np.inf, where=present), values.max(1, initial=-np.inf, where=present)
+    nearest = np.where(present, np.abs(values - mean[:, None]), np.inf).argmin(1)
+    for usual in (low, high, np.take_along_axis(values, nearest[:, None], 1)[:, 0]):
+        distance = np.abs(values - usual[:, None])
+        mostly = ((weights * (distance == 0)).sum(1) > weights.sum(1) / 2) & (low < high)
+        typical = (weights * distance).sum(1) / np.where(mostly, (weights * (distance > 0)).sum(1), 1)
+        sd = np.where(mostly, np.maximum(sd, typical / 2), sd)
+    return np.where(low < high, sd, 0)
+
+
+def kinds(*columns: np.ndarray) -> np.ndarray:
+    """A code for each row of one data set, which rows share if they are alike in all these columns."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
+def bins(values: np.ndarray, most: int = 10) -> np.ndarray:
+    """A bin number for each row of one data set: by label, by value if there are few, or else by quantile."""
+    if values.dtype.kind in "OU":
+        return pd.factorize(values)[0]
+    distinct, codes = np.unique(values, return_inverse=True)
+    if len(distinct) <= 1.5 * most:
+        return codes
+    edges = np.quantile(values, np.linspace(0, 1, most + 1)[1:-1])
+    return np.unique(edges.searchsorted(values), return_inverse=True)[1]
+
+
+class Arms:
+    """The rows, gathered by their `arm`. Each result has shape (dataset, arm, ...)."""
+
+    def __init__(self, rows: Arrays) -> None:
+        self.rows, self.shape = rows, (len(rows["arm"]), int(rows["arm"].max()) + 1)
+        self.cells = (rows["arm"] + self.shape[1] * np.arange(self.shape[0])[:, None]).ravel()
+        self.weight = self.total(rows["weight"])
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.cells, values.ravel(), self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.total(self.rows["weight"] * values) / np.where(self.weight > 0, self.weight, 1)
+
+    def design(self) -> Arrays:
+        """Each arm's weight, its dose and any group, and the means of any covariates."""
+        found, present = {"weight": self.weight}, (self.rows["weight"] > 0).ravel()
+        for name in [name for name in ("dose", "group") if name in self.rows]:
+            shared = np.zeros(self.weight.size, self.rows[name].dtype)
+            shared[self.cells[present]] = self.rows[name].ravel()[present]
+            found[name] = shared.reshape(self.shape)
+        if terms := [self.mean(term) for term in np.moveaxis(self.rows["x"], -1, 0)]:
+            found["x"] = np.stack(terms, axis=-1)
+        return found

@@ -1,0 +1,111 @@
+"""What an engine is given, and what it returns: chains, or an approximation."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_models.core.errors import InputError, unknown
+from ppl_models.core.record import Record
+from ppl_models.problem import Problem
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ppl_models.numerics.laplace import Laplace
+    from ppl_models.numerics.modes import SharedSearch
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Each tensor leads with the data set."""
+
+    values: Tensor  # (dataset, parameter, chain, draw)
+    acceptance: Tensor
+    diverging: Tensor | None = None  # (dataset, chain, draw)
+    settings: Mapping[str, float] = field(default_factory=dict)
+
+    def record(self) -> Record:
+        """Of the first data set."""
+        diverging = None if self.diverging is None else _first(self.diverging)
+        return Record(_first(self.values), {"acceptance": self.acceptance[0].item()}, self.settings, diverging)
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """Independent draws, laid out as chains are, with what is needed to judge them."""
+
+    values: Tensor
+    converged: Tensor
+    elbo: Tensor
+    log_ratios: Tensor  # log p - log q at the first draws
+    elbo_trace: Sequence[float] = ()  # of the first data set
+    settings: Mapping[str, float] = field(default_factory=dict)
+
+    def record(self) -> Record:
+        found = {"converged": self.converged[0].item(), "elbo": self.elbo[0].item()}
+        return Record(_first(self.values), found, self.settings, None, _first(self.log_ratios), self.elbo_trace)
+
+
+def _first(batch: Tensor) -> np.ndarray:
+    return batch[0].detach().cpu().numpy()
+
+
+Draws = Chains | Approximation
+Source = Callable[[int], Draws]  # takes about this many draws of each data set. A second call gives a new set
+
+
+@dataclass(frozen=True)
+class Job:
+    """A problem, and what may help with it."""
+
+    problem: Problem
+    device: str = "cpu"
+    search: SharedSearch | None = None  # for modes, which other engines may have made already
+    modes: Laplace | None = None  # to start from, in the coordinates of the problem's plain target
+    worker: Executor | None = None  # another process, in which PyMC's model is being compiled
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Its module has `start(job, random, **options)`, which does what is needed only once and returns a `Source`.
+
+    In the torch backend, it fits all of a batch's data sets at once.
+    """
+
+    name: str
+    module: Callable[[], ModuleType] = field(compare=False)
+    family: str | None = None  # of an approximation; a sampler has none
+    backend: str = "torch"
+    settings: Mapping[str, object] = field(default_factory=dict, compare=False)
+
+    @property
+    def sampler(self) -> bool:
+        return self.family is None
+
+    def require(self, problem: Problem) -> None:
+        if self.backend not in problem.outline.backends:
+            raise InputError(f"{self.name} needs a declaration of the model that was not given.")
+
+    def start(self, job: Job, seed: Sequence[int], options: Mapping[str, object]) -> Source:
+        self.require(job.problem)
+        if job.device != "cpu" and self.backend != "torch":
+            raise InputError(f"{self.name} runs on the CPU only.")
+        start = self.module().start
+        _, _, *known = inspect.signature(start).parameters
+        for option in options:
+            if option not in known:
+                raise unknown(f"option of {self.name}:", option, known)
+        return start(job, np.random.default_rng([*seed, *self.name.encode()]), **{**self.settings, **options})
+
+
+def in_file(name: str) -> Callable[[], ModuleType]:
+    return partial(import_module, f"ppl_models.engines.{name}")

@@ -1,0 +1,114 @@
+"""What a family of outcomes does: it reads, reduces, scores and simulates them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ppl_models.core.errors import InputError
+from ppl_models.core.maths import NUMPY, Array, Maths, Parameter
+from ppl_models.core.priors import Prior
+from ppl_models.data.columns import Columns
+from ppl_models.data.rows import Arrays, moments
+from ppl_models.families.links import IDENTITY, Link
+from ppl_models.families.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Observations(ABC):
+    """The distribution of each row at some parameter values. Arrays have shape (dataset, row, draw)."""
+
+    linear: np.ndarray  # the mean, on the link's scale
+    rows: Arrays
+
+    @abstractmethod
+    def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's outcome, mean and variance, weighted so that they add up over rows."""
+
+    @abstractmethod
+    def log_likelihood(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def tails(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities of an outcome as low as the row's, and as high."""
+
+    @abstractmethod
+    def simulate(self, random: np.random.Generator) -> Arrays:
+        """The rows' arrays that a new trial would change."""
+
+    def nearly_normal(self) -> np.ndarray:
+        """Which rows of a single data set have residuals that a chi-square test can judge."""
+        return np.zeros(self.linear.shape[1], bool)
+
+    def new_totals(self, random: np.random.Generator, mean: Array, variance: Array, weight: Array) -> np.ndarray:
+        """Of bins of rows, from their summed means, variances and weights."""
+        return random.normal(mean, variance**0.5)
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """The defaults suit one response a row, which is not reduced. A reduction's rows are called arms."""
+
+    forms: ClassVar[tuple[set[str], ...]] = ({"response"},)  # the sets of keys that it reads
+    link: ClassVar[Link] = IDENTITY
+    discrete: ClassVar[bool] = False
+    outcome: Outcome
+
+    @property
+    def has_sigma(self) -> bool:
+        """Whether the subjects are normal around their means, with a parameter for their one sd."""
+        return False
+
+    def default_priors(self, scale: float | np.ndarray) -> dict[str, Prior]:
+        """Of its own parameters, which are positive. `scale` is that of `centre_and_scale`."""
+        return {}
+
+    def descriptions(self) -> dict[str, str]:
+        """The same in words."""
+        return {name: f"{prior} at a scale of 1" for name, prior in self.default_priors(1.0).items()}
+
+    def read(self, table: Columns) -> Arrays:
+        """The arrays that `data.rows` describes, of one table and but for `x`."""
+        values = table.counts(self.outcome.name, 0) if self.discrete else table[self.outcome.name]
+        ones = np.ones(len(values))
+        return {"outcome": values, "weight": ones, "subjects": ones, "informative": ones > 0}
+
+    def centre_and_scale(self, rows: Arrays, stated: Mapping[str, Prior | float]) -> tuple[np.ndarray, np.ndarray]:
+        """Of each data set's outcomes on the link's scale, which default priors follow."""
+        centre, sd = moments(self.working_response(rows)[0], rows["weight"])
+        if self.link is IDENTITY and not sd.all():
+            raise InputError(f"Column {self.outcome.name!r} is constant.")
+        return centre, sd if self.link is IDENTITY else np.ones_like(sd)
+
+    def reduce(self, rows: Arrays) -> Arrays:
+        """What the declarations read: each arm's `outcome`, `weight` and `dose`, and any `group` and `x`.
+
+        A parameter that the data fix is found here too.
+        """
+        return {name: rows[name] for name in ("dose", "group", "x", "outcome", "weight") if np.size(rows.get(name, ()))}
+
+    def remainder(self, maths: Maths, arms: Mapping[str, Array], parameter: Parameter) -> Array:
+        """The log likelihood of the rows, less that of the arms."""
+        return 0.0
+
+    def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """A rough outcome on the link's scale, and its precision. Only starts, scales and speed depend on them."""
+        return self.link.forward(NUMPY, arms["outcome"] + 0.5 * self.discrete), arms["weight"]
+
+    def working_variance(self, parameter: Parameter) -> Array:
+        """Of a working response with a precision of 1."""
+        return 1.0
+
+    def is_nearly_linear(self, arms: Arrays) -> bool:
+        """Whether a straight line through the working response comes close to the fit."""
+        return False
+
+    def residuals(self, arms: Arrays, linear: np.ndarray, slopes: list[float]) -> np.ndarray:
+        """Of one data set. A classical fit makes the sum of their squares least."""
+        observed, precision = self.working_response(arms)
+        return np.sqrt(precision) * (observed - linear)
+
+    @abstractmethod
+    def observations(self, linear: np.ndarray, rows: Arrays, parameter: Parameter) -> Observations: ...

@@ -1,0 +1,81 @@
+"""The objects that users get back: results that can review, show and save themselves."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ppl_models.core.outline import Note
+from ppl_models.files import netcdf, results
+from ppl_models.files.analysis import Analysis
+from ppl_models.report import comparison_page, fit_page, html, terminal
+from ppl_models.report.words import explain
+from ppl_models.results.sample import Sample
+from ppl_models.results.verdicts import Verdicts
+from ppl_models.running.review import Review
+
+
+class Fit(Sample):
+    """Draws of every quantity, each an array (chain, draw), and what follows from them.
+
+    It is plain data, and can be sent to another process.
+    """
+
+    @cached_property
+    def review(self) -> Review:
+        """The checks of the model and of the priors, each run when it is first asked for."""
+        return Review(self)
+
+    @property
+    def notes(self) -> list[Note]:
+        """Reasons to doubt the conclusion, however well it was computed. This may refit with other priors."""
+        return self.review.notes
+
+    def to_arviz(self, log_likelihood: bool = True) -> Any:
+        """The draws and the observed data, as the installed ArviZ takes them. A huge log likelihood thins the draws."""
+        return netcdf.for_arviz(netcdf.to_tree(self, log_likelihood))
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write the report, the results, the draws and the analysis file. Returns the report's path."""
+        return Comparison({self.engine: self}, self.engine).save(folder)
+
+    def __repr__(self) -> str:
+        return terminal.render(fit_page.page(self.review))
+
+    def _repr_html_(self) -> str:
+        return html.fragment(fit_page.page(self.review))
+
+
+class Comparison(Verdicts):
+    """Several `fits`, by name. `reference` names the yardstick; if there is none, `no_yardstick` says why."""
+
+    fits: dict[str, Fit]
+
+    @property
+    def review(self) -> Review | None:
+        """The yardstick's."""
+        return self.leading.review if isinstance(self.leading, Fit) else None
+
+    @property
+    def notes(self) -> list[Note]:
+        return self.review.notes if self.review else []
+
+    def assert_agrees(self) -> None:
+        """Raise an AssertionError that explains itself unless there are other fits, and all agree."""
+        if not self.all_agree:
+            others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
+            reasons = "\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others)
+            raise AssertionError(reasons or f"Nothing was compared: only the yardstick, {self.reference}, ran.")
+
+    def save(
+        self, folder: str | PathLike[str], *, inputs: Iterable[Path] = (), analysis: Analysis | None = None
+    ) -> Path:
+        """Write the report, the results, the draws and the analysis file. Returns the report's path."""
+        return results.save(self, self.review, Path(folder), inputs, analysis)
+
+    def __repr__(self) -> str:
+        return terminal.render(comparison_page.brief(self, self.review))
+
+    def _repr_html_(self) -> str:
+        return html.fragment(comparison_page.brief(self, self.review))

@@ -1,0 +1,126 @@
+"""The torch declaration with its priors and groups, along the ridge, and at other doses than the data's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_models.backends.target import Target
+from ppl_models.backends.torch_maths import TORCH, Tensors, as_tensors, log_likelihood
+from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks
+from ppl_models.core.maths import Parameter
+from ppl_models.data.rows import Arrays
+from ppl_models.families.links import IDENTITY
+from ppl_models.models.dose_response import torch_model
+from ppl_models.models.dose_response.effects import Subjects, dose_quantities
+from ppl_models.models.dose_response.form import Form
+from ppl_models.models.dose_response.quantities import DoseQuantities
+from ppl_models.models.dose_response.ridge import Line
+from ppl_models.models.in_torch import InTorch
+from ppl_models.models.observed import Observed
+from ppl_models.models.parameters import Priors
+from ppl_models.shapes.shape import Doses
+
+MOST_TRUE_MEANS = 12
+
+
+class CurveInTorch(InTorch):
+    def __init__(
+        self,
+        observed: Observed,
+        priors: Priors,
+        device: str | torch.device,
+        form: Form,
+        arms: Arrays,
+        quantities: DoseQuantities,
+    ) -> None:
+        super().__init__(observed, priors, device)
+        self.form, self.quantities, self.arms = form, quantities, as_tensors(arms, device)
+        self.dose = Doses.of(TORCH, self.arms["dose"], self.arms["top"])
+        self.curve, self.outcome = form.curve(torch_model, TORCH), form.outcome(torch_model, log_likelihood)
+
+    def _by_row(self, blocks: Blocks, rows: Tensors) -> Parameter:
+        """Rows without a `group` are of the typical one."""
+        if "group" not in rows:
+            return blocks.__getitem__
+        return self.form.groups.by_row(TORCH, blocks.__getitem__, lambda each: each.take_along_dim(rows["group"], 1))
+
+    def log_likelihood(self, blocks: Blocks, curve: Callable[..., Tensor] | None = None) -> Tensor:
+        value = self._by_row(self.arms | blocks, self.arms)
+        of_arms = torch_model.model(value, self.dose, self.arms, curve or self.curve, self.outcome)
+        return (of_arms + self.form.family.remainder(TORCH, self.arms, value))[:, 0]
+
+    def _log_density(self, blocks: Blocks) -> Tensor:
+        """With that of the centred groups' values, which are normal around the shared mean."""
+        total, groups = self.log_likelihood(blocks), self.form.groups
+        for name in groups.centred:
+            sd = blocks[f"{name}_sd"]
+            z = (blocks[groups.block(name)] - groups.shared(TORCH, blocks.__getitem__, name)) / sd
+            total = total - (z * z / 2 + sd.log() + LOG_ROOT_2PI).sum(1)
+        return total
+
+    def target(self) -> Target:
+        plain = self.priors.target(self._log_density, self.arms["dose"].shape[1])
+        if "precision" not in self.arms:
+            return plain
+        return replace(plain, rounder=replace(plain, density=self._ridge_density, constrain=self._ridge_values))
+
+    def _on_ridge(self, straight: Tensor) -> tuple[Tensor, Blocks, Tensor, Line]:
+        """The first two coordinates count standard errors from the line. The others are as they were."""
+        others = self.priors.constrain(straight)
+        blocks, weight, weighted = self.priors.blocks(others), self.arms["precision"], self.arms["weighted_response"]
+        value = (self.arms | blocks).__getitem__
+        x = self.curve(self.dose, value)
+        sums = weight.mT @ x, weighted.mT @ x, weight.mT @ (x * x)
+        line = Line(*sums, self.form.family.working_variance(value), self.arms)
+        emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
+        e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
+        return others[:, 2:], blocks | {"e0": e0, "emax": emax}, x, line
+
+    def _ridge_values(self, straight: Tensor) -> Tensor:
+        others, blocks, _, _ = self._on_ridge(straight)
+        return torch.cat([blocks["e0"], blocks["emax"], others], 1)
+
+    def _ridge_density(self, straight: Tensor) -> Tensor:
+        _, blocks, fraction, line = self._on_ridge(straight)
+        centre, spread = self.priors.centre[:, :2], self.priors.spread[:, :2]
+        first = (torch.cat([blocks["e0"], blocks["emax"]], 1) - centre) / spread
+        log_prior = self.priors.log_density(torch.cat([first, straight[:, 2:]], 1))
+        log_jacobian = (line.emax_se * line.e0_se / spread.prod(1, keepdim=True)).log()[:, 0]
+        return log_prior + log_jacobian + self.log_likelihood(blocks, curve=lambda *_: fraction)
+
+    def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
+        at = as_tensors({name: rows[name] for name in ("dose", "group", "x") if name in rows}, self.device)
+        value, dose = self._by_row(blocks, at), Doses.of(TORCH, at["dose"], self.dose.top)
+        mean = torch.addcmul(value("e0"), value("emax"), self.form.shape.fraction(TORCH, dose, value))
+        return mean + at["x"] @ blocks["covariates"] if "x" in at and "covariates" in blocks else mean
+
+    @cached_property
+    def subjects(self) -> Subjects:
+        """Over whom an effect is averaged, where it differs among them."""
+        link = self.form.family.link
+        return Subjects(link, None if link is IDENTITY else self.arms.get("x"), self.arms["weight"])
+
+    def derive(self, blocks: Blocks) -> dict[str, Tensor]:
+        groups, found = self.form.groups, dose_quantities(self.quantities, self.form.shape, self.subjects, blocks)
+        for name in groups.varied:
+            values = groups.natural(TORCH, name, groups.values(TORCH, blocks.__getitem__, name))
+            found |= {f"{name}[{label}]": each for label, each in zip(groups.labels, values.unbind(1), strict=True)}
+        return found
+
+    def response(self, blocks: Blocks, doses: np.ndarray, group: int | None = None) -> np.ndarray:
+        """The subjects' mean at any doses, as (dose, draw)."""
+        rows = {"dose": doses[None]} | ({} if group is None else {"group": np.full((1, len(doses)), group)})
+        if self.form.family.link is IDENTITY:
+            average = np.average(self.observed.rows["x"][0], 0, self.observed.rows["subjects"][0])
+            return self.linear(blocks, rows | {"x": average[None, None]})[0].numpy()
+        return self.subjects.mean(blocks, self.linear(blocks, rows) - blocks["e0"])[0].numpy()
+
+    def true_means(self, blocks: Blocks) -> dict[str, float]:
+        tested = self.quantities.tested
+        doses = tested[np.unique(np.linspace(0, len(tested) - 1, MOST_TRUE_MEANS).round().astype(int))]
+        means = self.response(blocks, doses).mean(1)
+        return {f"dose {dose:g}": float(mean) for dose, mean in zip(doses, means, strict=True)}

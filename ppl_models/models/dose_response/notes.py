@@ -1,0 +1,94 @@
+"""What the tested doses cannot say."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ppl_models.core.elements import stem
+from ppl_models.core.errors import listed
+from ppl_models.core.outline import Note
+from ppl_models.core.summaries import summarise
+from ppl_models.core.text import number, percent
+from ppl_models.data.columns import Columns, fold
+from ppl_models.families.links import IDENTITY
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.dose_response.reading import MOST_ARMS
+from ppl_models.models.observed import Observed
+
+FAR = 1.25  # times the top dose
+
+
+def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> list[Note]:
+    found, doses = [], curve.quantities.tested
+    one_each = observed.rows["subjects"].sum() == len(doses) <= MOST_ARMS
+    if one_each and observed.family.has_sigma and "sigma" in draws:
+        message = (
+            "Each dose has one row, which was read as one subject. If the rows are the means of arms, name their "
+            "`se`, or their `sd` and `n`: without those the intervals are wrong."
+        )
+        found.append(Note("unreplicated", message))
+    if _rule_reads_asymptote(curve) and (doubt := _unidentified(curve, draws)):
+        found.append(Note("unidentified", f"{doubt} The rule reads one of them."))
+    if far := [
+        f"{dose:g}" for dose in curve.quantities.effects.values() if not doses[0] / FAR <= dose <= FAR * doses[-1]
+    ]:
+        message = (
+            f"Dose {listed(far)} lies outside the tested doses ({doses[0]:g} to {doses[-1]:g}). The effect "
+            f"there rests on the shape of the {curve.shape.title} curve, which the data cannot check."
+        )
+        found.append(Note("extrapolation", message))
+    return found
+
+
+def _rule_reads_asymptote(curve: Curve) -> bool:
+    of_asymptote = {curve.shape.potency, f"log_{curve.shape.potency}", "emax", *curve.quantities.of_asymptote}
+    return any(stem(fold(name)) in of_asymptote for name in curve.quantities.wanted)
+
+
+def _unidentified(curve: Curve, draws: Mapping[str, np.ndarray]) -> str | None:
+    name, doses = curve.shape.potency, curve.quantities.tested
+    if not name or name not in draws:
+        return None
+    figures, lowest, top = summarise(draws[name]), doses[doses > 0][0], doses[-1]
+    if lowest <= figures["lower"] and figures["upper"] <= top:
+        return None
+    return (
+        f"The tested doses ({lowest:g} to {top:g}) do not pin down {name}: its 95% interval runs from "
+        f"{number(figures['lower'])} to {number(figures['upper'])}. So {name}, emax and ed90 depend on the priors, "
+        "unlike the effects within the tested doses."
+    )
+
+
+def remarks(curve: Curve, observed: Observed, table: Columns, draws: Mapping[str, np.ndarray]) -> list[str]:
+    quantities, link = curve.quantities, observed.family.link
+    doubt = None if _rule_reads_asymptote(curve) else _unidentified(curve, draws)
+    difference = "" if link is IDENTITY else f", as a difference in {link.mean_is}"
+    asymptote = "edP is the dose that gives P% of emax, the asymptote; " if quantities.has_asymptote else ""
+    scale = "" if link is IDENTITY else f", {'both ' if asymptote else ''}on the {link.name} scale"
+    found = [doubt] if doubt else []
+    found.append(
+        f"effect[d] is the response at dose d less that of placebo{difference}. "
+        f"{asymptote}edP_top gives P% of the effect at the top dose, {quantities.top:g}{scale}."
+    )
+    if not (informative := observed.rows["informative"][0]).all():
+        where = table.where(np.flatnonzero(~informative))
+        found.append(f"The standard error in {where} is too large to tell anything, so that arm sets no default.")
+    if quantities.target:
+        found.append(
+            f"target_dose is the lowest dose with an effect of {quantities.target:g}, and infinite if it is above "
+            f"the top dose. The probability that no tested dose reaches it is {percent(draws['target_missed'].mean())}."
+        )
+        chances = [
+            f"{dose:g}: {percent(np.mean(draws[name] / quantities.target >= 1))}"
+            for name, dose in quantities.effects.items()
+        ]
+        found.append(f"The probability of reaching it, by dose, is {'; '.join(chances)}.")
+    if (lowest := quantities.tested[0]) > 0:
+        found.append(f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {lowest:g}.")
+    if curve.encoder.terms:
+        found.append("e0 is placebo at the reference levels and the means of numeric covariates.")
+    if curve.encoder.terms and link is not IDENTITY:
+        found.append("The effects and the target dose are averaged over the trial's subjects.")
+    if curve.groups.labels:
+        found.append(f"Quantities without a group's name describe the typical {curve.groups.column}.")
+    return found

@@ -1,1 +1,0 @@
-"""The sigmoid Emax dose-response model."""

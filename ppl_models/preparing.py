@@ -1,0 +1,23 @@
+"""Refusing all that is wrong with the input, before any backend is loaded."""
+
+import secrets
+from collections.abc import Sized
+
+from ppl_models.core.errors import InputError, whole_number
+from ppl_models.decision import Decision, as_decision
+from ppl_models.problem import Model, Problem
+
+
+def prepare(model: Model, data: object, candidates: object, decision: object) -> tuple[Problem, Decision | None]:
+    if not isinstance(model, Model):
+        raise InputError(f"The model must be a Logistic, an Emax or a Custom, not {type(model).__name__}.")
+    rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
+    wanted = [condition.quantity for condition in rule.conditions()] if rule else []
+    problem = model.bind(data, candidates, wanted).validate()
+    if rule:
+        rule.quantities(problem.outline)
+    return problem, rule
+
+
+def choose_seed(seed: int | None) -> int:
+    return secrets.randbelow(2**31) if seed is None else whole_number("seed", seed, 0, 2**63 - 1)

@@ -1,0 +1,176 @@
+"""One set of draws, with its diagnostics and what a rule makes of it."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.checks import diagnostics
+from ppl_models.checks.diagnostics import Doubt
+from ppl_models.checks.reweighting import reweighted_summary
+from ppl_models.checks.survey import Survey
+from ppl_models.core.errors import InputError
+from ppl_models.core.outline import Outline
+from ppl_models.core.priors import NUMBER
+from ppl_models.core.record import Record
+from ppl_models.data.columns import find
+from ppl_models.decision import CLEAR, Call, Decision, Event
+from ppl_models.engines.engine import Engine
+from ppl_models.problem import Problem
+from ppl_models.results.quantities import Quantities
+
+TOO_ROUGH = "A statistic lies closer to its threshold than the approximation may err. Use a sampler."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The problem whose posterior some draws are of, and how they were made."""
+
+    problem: Problem | None  # a user's own model does not leave its process
+    outline: Outline
+    rule: Decision | None
+    seed: int
+    record: Record
+    engine: Engine | None  # None if they were made elsewhere
+    options: Mapping[str, object]
+
+
+@dataclass(eq=False, repr=False)
+class Sample:
+    engine: str
+    draws: Quantities
+    sampler: bool = True
+    seconds: float | None = None
+    divergences: int | None = None
+    origin: Origin | None = None
+    files: Sequence[Path] = ()  # from which it was read, and which saving must spare
+    known_doubts: list[Doubt] | None = None  # None until it has been judged
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.origin.problem if self.origin else None
+
+    @property
+    def parameters(self) -> list[str]:
+        return self.draws.parameters
+
+    @property
+    def size(self) -> int:
+        """The number of draws in all."""
+        return math.prod(self.draws.shape)
+
+    @property
+    def figures(self) -> dict[str, dict[str, float]]:
+        """The summary without its diagnostics, which cost more."""
+        return self.draws.figures
+
+    def summary(self) -> pd.DataFrame:
+        """A row a quantity: mean, sd, median, the 95% equal-tailed interval, and how precise they are."""
+        rows = {}
+        for name, values in self.draws.items():
+            mixing = self.draws.mixing(name) if self.sampler else dict.fromkeys(diagnostics.MIXING, np.nan)
+            rows[name] = self.figures[name] | {"mcse": diagnostics.mcse(values)} | mixing
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("quantity")
+
+    def probability(self, event: str) -> float:
+        """The posterior probability of an event such as "ed50 < 10"."""
+        asked = Event.parse(event)
+        if asked.quantity not in self.draws and re.fullmatch(rf"effect\[{NUMBER}\]", asked.quantity):
+            raise InputError(f"{asked.quantity} was not computed. Add its dose to the model's `effects_at`.")
+        return float(asked.happens(self.draws[find(asked.quantity, self.draws, "quantity")]).mean())
+
+    def reweighted(self) -> pd.DataFrame:
+        """An approximation's summary after Pareto-smoothed importance sampling."""
+        if not self.origin or self.origin.record.log_ratios is None:
+            raise InputError(f"Only a VI fit can be reweighted, and {self.engine} is none.")
+        return reweighted_summary(self.draws, self.origin.record.log_ratios)
+
+    @cached_property
+    def diagnostics(self) -> diagnostics.Figures:
+        """What does not apply to the engine is None. R-hat and ESS are the worst over the parameters."""
+        found: diagnostics.Figures = dict.fromkeys(diagnostics.KEYS) | {"divergences": self.divergences}
+        if self.sampler:
+            found |= diagnostics.worst_mixing(map(self.draws.mixing, self.draws.parameters))
+        if self.origin:
+            found |= self.origin.record.diagnostics
+            if self.origin.record.log_ratios is not None:
+                found |= diagnostics.weight_diagnostics(self.origin.record.log_ratios)
+        return found
+
+    @property
+    def ess(self) -> float:
+        """The smallest effective sample size; an approximation's draws are independent."""
+        return min(self.diagnostics["ess_bulk"], self.diagnostics["ess_tail"]) if self.sampler else self.size
+
+    def challenge(self, survey: Survey | None = None) -> list[Doubt]:
+        """Judge it by its own diagnostics and, if it passes those, by all that a survey of the posterior knows."""
+        doubts = _own_doubts(self) if self.known_doubts is None else self.known_doubts
+        if self.origin and self.problem and not any(each.kind == "diagnostics" for each in doubts):
+            lack = (survey or Survey(self.problem, self.origin.seed)).lack(self.origin.record)
+            doubts = ([lack] if lack else []) + [each for each in doubts if each.kind != "lack"]
+        self.known_doubts = doubts
+        return doubts
+
+    def doubted(self, *kinds: str) -> list[Doubt]:
+        """Its doubts of these kinds, or of any."""
+        doubts = self.challenge() if self.known_doubts is None else self.known_doubts
+        return [each for each in doubts if each.kind in kinds or not kinds]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the fit is not trusted."""
+        return [each.message for each in self.doubted()]
+
+    @property
+    def trusted(self) -> bool:
+        return not self.doubted()
+
+    @cached_property
+    def calls(self) -> dict[str, Call]:
+        """What the rule makes of these draws, trusted or not. To act on a result, use `decisions`."""
+        return _calls(self, kl=0)
+
+    @property
+    def decisions(self) -> dict[str, Call]:
+        """The calls, which are undecided if the fit cannot be trusted."""
+        if not self.calls or (self.trusted and self.sampler):
+            return self.calls
+        if not self.trusted:
+            reason = f"The computation cannot be trusted: {'; '.join(self.doubts)}."
+            return {subject: call.undecided(reason) for subject, call in self.calls.items()}
+        assert self.origin and self.origin.record.log_ratios is not None
+        robust = _calls(self, float(diagnostics.kl_bound(self.origin.record.log_ratios)))
+        return {name: call if call == self.calls[name] else call.undecided(TOO_ROUGH) for name, call in robust.items()}
+
+    def __getstate__(self) -> dict[str, object]:
+        """A user's own model is live code. It gives all that is asked of it, and stays behind."""
+        if not (self.origin and self.problem and self.problem.is_code):
+            return vars(self)
+        self.draws.complete()
+        return vars(self) | {"known_doubts": self.doubted(), "origin": replace(self.origin, problem=None)}
+
+
+def _own_doubts(sample: Sample) -> list[Doubt]:
+    if sample.sampler:
+        messages = diagnostics.sampler_doubts(sample.diagnostics)
+    elif sample.origin and sample.origin.record.log_ratios is not None:
+        messages = diagnostics.approximation_doubts(sample.diagnostics["converged"], sample.origin.record.log_ratios)
+    else:
+        messages = ["it is an approximation whose importance weights are not known"]
+    return [Doubt("diagnostics", message) for message in messages]
+
+
+def _calls(sample: Sample, kl: float) -> dict[str, Call]:
+    """Those that would hold for any posterior within this KL divergence of the draws."""
+
+    def error(series: np.ndarray) -> float:
+        drift = np.sqrt(2 * kl) * series.std() + kl * np.ptp(series) if kl else 0  # how far a mean can move (Bernstein)
+        return diagnostics.mcse(series) + drift / CLEAR
+
+    origin = sample.origin
+    return origin.rule.decide(origin.outline, sample.draws, error) if origin and origin.rule else {}

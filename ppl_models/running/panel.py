@@ -1,0 +1,110 @@
+"""Several engines on one problem, drawing until their verdicts are settled."""
+
+from dataclasses import dataclass, field, replace
+from typing import Generic
+
+from ppl_models.checks.words import describe_gap
+from ppl_models.engines import ENGINES, METROPOLIS, NUTS, YARDSTICKS, yardsticks_for
+from ppl_models.engines.engine import Engine, Job
+from ppl_models.results.matching import Kind
+from ppl_models.results.pairing import Judge
+from ppl_models.results.verdicts import Verdicts
+from ppl_models.running.run import Request, Run, Task
+
+UNSEATING = 0.1  # of the posterior. A reference that lacks less can still show what differs, though not what agrees
+
+
+@dataclass
+class Panel(Generic[Kind]):
+    task: Task[Kind]
+    job: Job
+    asked: list[Engine]
+    judge: Judge
+    reference: Kind | None  # the user's yardstick
+    runs: dict[str, Run[Kind]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def run(self) -> Verdicts:
+        self.add(sorted(self.asked, key=lambda engine: engine == NUTS))  # last, to give it time to compile
+        while True:
+            for engine in [] if self.reference else yardsticks_for(self.task.problem.outline.backends):
+                if not (self.trusted_yardstick() or engine.name in self.runs or engine.name in self.failures):
+                    self.add([engine])
+            verdicts = self.verdicts()
+            if not self.draw_more(verdicts):
+                return verdicts
+
+    @property
+    def fits(self) -> dict[str, Kind]:
+        handed_in = {self.reference.engine: self.reference} if self.reference else {}
+        return handed_in | {name: self.runs[name].fit for name in [*ENGINES, *self.runs] if name in self.runs}
+
+    def add(self, engines: list[Engine]) -> None:
+        """Run these engines. Then their draws challenge every fit, and a sampler that lacks mass starts again."""
+        for engine in engines:
+            self._work(engine)
+            fit = self.fits.get(engine.name)
+            if fit and fit.origin and fit.sampler and not fit.doubted("diagnostics"):
+                self.task.problem.validate(fit.origin.record.points[0])
+        if len(self.fits) > 1:
+            self.task.survey.learn([run.fit.origin.record for run in self.runs.values() if run.fit.origin])
+            for fit in self.fits.values():
+                fit.challenge(self.task.survey)
+        if METROPOLIS.name in self.runs and self.runs[METROPOLIS.name].fit.doubted("lack"):
+            self._work(METROPOLIS)
+
+    def _work(self, engine: Engine, growth: float | None = None) -> bool:
+        """Start an engine or have it draw more, until it is settled. Returns whether anything changed."""
+        try:
+            if engine.name not in self.runs:
+                self.runs[engine.name] = Run(engine, self.task, Request({}), self.job)
+            elif growth and not self.runs[engine.name].grow(growth):
+                return False
+            self.runs[engine.name].settle(self.judge.tolerances)
+        except Exception as error:
+            self.runs.pop(engine.name, None)
+            self.failures[engine.name] = f"{type(error).__name__}: {error}"
+        return True
+
+    def trusted_yardstick(self) -> str | None:
+        names = [engine.name for engine in yardsticks_for(self.task.problem.outline.backends)]
+        return next((name for name in names if name in self.runs and self.runs[name].fit.trusted), None)
+
+    def verdicts(self) -> Verdicts:
+        self.judge.forget_all_but(self.fits.values())
+        yardstick = self.reference.engine if self.reference else self.trusted_yardstick()
+        found = Verdicts(
+            self.fits, yardstick, None, self.judge, dict(self.failures), [each.name for each in self.asked]
+        )
+        objection = self._to_reference(self.reference) if self.reference else self._to_samplers(found)
+        return replace(found, no_yardstick=objection) if objection else found
+
+    @staticmethod
+    def _to_reference(fit: Kind) -> str | None:
+        """Why the user's yardstick cannot be one."""
+        unseated = fit.doubted("diagnostics") or any(lack.share >= UNSEATING for lack in fit.doubted("lack"))
+        return f"The reference cannot be trusted: {'; '.join(fit.doubts)}." if fit.sampler and unseated else None
+
+    def _to_samplers(self, found: Verdicts) -> str | None:
+        """Why none of ours can."""
+        if not found.yardstick:
+            causes = {name: "; ".join(fit.doubts) for name, fit in found.fits.items()} | self.failures
+            failing = (f"{each.name}: {causes[each.name]}." for each in YARDSTICKS if each.name in causes)
+            return f"No sampler can be trusted. {' '.join(failing)}"
+        if not found.dissenters:
+            return None
+        name = found.dissenters[0]
+        gap = describe_gap(found.agreements[name].culprits[0])
+        return f"Both samplers passed their diagnostics, yet {name} differs from {found.yardstick}: {gap}."
+
+    def draw_more(self, verdicts: Verdicts) -> bool:
+        """Of each open verdict's two sides, grow the one with the smaller ESS, or else the other."""
+        for name, agreement in verdicts.agreements.items():
+            if agreement.growth and verdicts.reference:
+                if self.runs[name].fit.sampler and not self.runs[name].fit.trusted:
+                    continue
+                sides = [self.runs[side] for side in (name, verdicts.reference) if side in self.runs]
+                sides.sort(key=lambda run: run.fit.ess)
+                if any(self._work(run.engine, 1.5 * agreement.growth) for run in sides):
+                    return True
+        return False

@@ -1,0 +1,152 @@
+"""Whether a well-computed answer should be believed."""
+
+from functools import cached_property
+
+import pandas as pd
+
+from ppl_models.checks.loo import Loo, loo
+from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
+from ppl_models.checks.sensitivity import power_scaling, resampled
+from ppl_models.core.outline import Note
+from ppl_models.core.record import Record
+from ppl_models.core.text import in_words
+from ppl_models.engines import NUTS
+from ppl_models.engines.engine import Engine
+from ppl_models.models import catalogue
+from ppl_models.models.baseline import Baseline
+from ppl_models.models.other_priors import with_default_priors, with_rescaled_defaults
+from ppl_models.models.regression import Regression
+from ppl_models.results.sample import Sample
+from ppl_models.results.sensitivity import Sensitivity, sensitivity
+from ppl_models.running.run import Progress, Request, Task, first_trusted
+
+DEFAULTS = "the default priors"
+RESCALED = {"narrower defaults": 0.5, "wider defaults": 2.0}
+FOLLOWS = 1.6  # the growth of an sd between those two, of the 4 by which the prior's grows
+AWAITED = (
+    "The priors' influence has not been checked in full, since that takes further fits. Ask for `fit.notes`, which "
+    "runs them, before you act on this."
+)
+
+
+class Review:
+    """Each check runs when it is first asked for. Those of the posterior need a trusted fit of a built-in model."""
+
+    def __init__(self, fit: Sample) -> None:
+        self.fit = fit
+        self.problem = fit.problem if isinstance(fit.problem, Regression) else None
+        self.checkable = self.problem if self.problem and fit.trusted else None
+
+    @property
+    def record(self) -> Record:
+        assert self.fit.origin
+        return self.fit.origin.record
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        return catalogue.baseline(self.problem) if self.problem else None
+
+    @cached_property
+    def predictive(self) -> list[PredictiveCheck]:
+        return predictive_checks(self.checkable, self.record) if self.checkable else []
+
+    @cached_property
+    def loo(self) -> Loo | None:
+        return loo(self.checkable, self.record) if self.checkable else None
+
+    @cached_property
+    def power_scaling(self) -> pd.DataFrame | None:
+        return power_scaling(self.checkable, self.record) if self.checkable else None
+
+    @cached_property
+    def other_priors(self) -> dict[str, Regression]:
+        """The problem with each other set of priors that is worth a try, by its description."""
+        if not (problem := self.problem):
+            return {}
+        others = {DEFAULTS: with_default_priors(problem)}
+        others |= {words: with_rescaled_defaults(problem, factor) for words, factor in RESCALED.items()}
+        return {words: each for words, each in others.items() if each.priors.explicit != problem.priors.explicit}
+
+    @cached_property
+    def _tried(self) -> dict[str, Sensitivity | None]:
+        """At first, what reweighting can tell. None where a fit cannot be trusted."""
+        if not self.checkable:
+            return dict.fromkeys(self.other_priors)
+        found: dict[str, Sensitivity | None] = {}
+        for words, other in self.other_priors.items() if self.fit.sampler else ():
+            if record := resampled(self.record, self.checkable.priors, other.priors):
+                found[words] = self._beside(self._task(other).answer(record), other)
+        return found
+
+    def refit(self, progress: Progress | None = None) -> dict[str, Sensitivity | None]:
+        """With each set of priors that reweighting cannot reach. This alone runs an engine."""
+        for words, other in self.other_priors.items():
+            if words not in self._tried:
+                fit = first_trusted(self._task(other, progress), *self._like_for_like())
+                self._tried[words] = self._beside(fit, other) if fit.trusted else None
+        return {words: self._tried[words] for words in self.other_priors}
+
+    def _like_for_like(self) -> tuple[Engine | None, Request]:
+        """An approximation's own error must not pass for the effect of a prior."""
+        assert self.fit.origin
+        engine, request = self.fit.origin.engine, Request.of(self.fit.origin.options)
+        return (engine if engine == NUTS else None, Request({})) if self.fit.sampler else (engine, request)
+
+    def _task(self, other: Regression, progress: Progress | None = None) -> Task[Sample]:
+        assert self.fit.origin
+        return Task(Sample, other, self.fit.origin.rule, self.fit.origin.seed, progress)
+
+    def _beside(self, fit: Sample, other: Regression) -> Sensitivity:
+        assert self.problem
+        return sensitivity(self.fit, fit, self.problem.priors.explicit | other.priors.explicit)
+
+    @property
+    def sensitivities(self) -> dict[str, Sensitivity | None]:
+        """None where a fit cannot be trusted."""
+        return self.refit()
+
+    @property
+    def sensitivity(self) -> Sensitivity | None:
+        """To the default priors, in place of the stated ones."""
+        return self.sensitivities.get(DEFAULTS)
+
+    @property
+    def following_priors(self) -> list[str]:
+        """The parameters whose posteriors widen much as their default priors do."""
+        narrow, wide = (self.sensitivities.get(words) for words in RESCALED)
+        if not (narrow and wide):
+            return []
+        return [name for name, sd in wide.widths.items() if sd > FOLLOWS * narrow.widths[name]]
+
+    @property
+    def notes(self) -> list[Note]:
+        self.refit()
+        return self.notes_so_far()
+
+    @cached_property
+    def _of_model(self) -> list[Note]:
+        if not self.problem:
+            return list(self.fit.origin.outline.cautions) if self.fit.origin else []
+        notes = catalogue.notes(self.problem, self.fit.draws, lambda: self.baseline)
+        if causes := [check.cause for check in self.predictive if check.cause]:
+            advice = "The estimates and their intervals may mislead; look at the fit before using them."
+            notes.append(Note("misfit", " ".join(["The model does not describe these data.", *causes[:3], advice])))
+        return notes
+
+    def notes_so_far(self) -> list[Note]:
+        """Without running an engine."""
+        notes, tried = list(self._of_model), self._tried
+        findings = {words: each.findings() for words in self.other_priors if (each := tried.get(words))}
+        if sentences := [f"With {words}, {in_words(found)}." for words, found in findings.items() if found]:
+            notes.append(Note("prior-sensitive", " ".join(["The answer rests on the priors.", *sentences])))
+        cause = "not checked, since a fit that it needs cannot be trusted."
+        if self.problem and not self.checkable:
+            notes.append(Note("not-checked", f"The model's fit and the priors' influence were {cause}"))
+        elif len(findings) < len(tried):
+            notes.append(Note("not-checked", f"The priors' influence was {cause}"))
+        elif len(tried) < len(self.other_priors):
+            notes.append(Note("not-checked", AWAITED))
+        if self.problem and (dropped := self.problem.table.dropped):
+            bias = "That biases the answer if a value's being missing is related to the outcome."
+            notes.append(Note("rows-dropped", f"{dropped} were incomplete and were left out, as asked. {bias}"))
+        return notes

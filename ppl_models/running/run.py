@@ -1,0 +1,191 @@
+"""One engine on one data set: it runs until its answer is trusted and precise."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, Self
+
+import numpy as np
+
+from ppl_models.backends.threads import own_threads, require_device
+from ppl_models.checks.survey import Survey
+from ppl_models.core.record import Record
+from ppl_models.core.tolerances import Tolerances
+from ppl_models.decision import Decision
+from ppl_models.engines import METROPOLIS, NUTS, yardsticks_for
+from ppl_models.engines.engine import Engine, Job
+from ppl_models.numerics.modes import SharedSearch
+from ppl_models.problem import Problem
+from ppl_models.results.derived import Derived, with_derived
+from ppl_models.results.matching import Kind
+from ppl_models.results.quantities import Quantities
+from ppl_models.results.sample import Origin
+
+Progress = Callable[[str], None]
+
+ENOUGH_ESS = 40_000  # more draws are not sought beyond this
+PRECISION = 5  # Monte Carlo errors of a parameter that must fit into each tolerance
+BULK_DRAWS, SERIAL_DRAWS = 32_768, 8_000  # that a sampler takes at first: in torch, and elsewhere
+MOST_DRAWS, MOST_VALUES = 2**19, 2**25
+LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with fewer
+
+
+@dataclass(frozen=True)
+class Task(Generic[Kind]):
+    """What every engine that works on one problem shares."""
+
+    kind: type[Kind]  # of the answers
+    problem: Problem
+    rule: Decision | None
+    seed: int
+    progress: Progress | None = None
+    derived: Derived | None = None
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.problem, self.seed)
+
+    @cached_property
+    def search(self) -> SharedSearch:
+        return SharedSearch(self.seed)
+
+    def answer(self, record: Record, engine: Engine | None = None, options: Mapping[str, object] | None = None) -> Kind:
+        origin = Origin(self.problem, self.problem.outline, self.rule, self.seed, record, engine, options or {})
+        name, sampler = (engine.name, engine.sampler) if engine else ("reference", True)
+        divergences = None if record.diverging is None else int(record.diverging.sum())
+        fit = self.kind(name, Quantities.of(self.problem, record.values), sampler, None, divergences, origin)
+        return with_derived(fit, self.derived)
+
+
+@dataclass(frozen=True)
+class Request:
+    """How the user wants an engine to run."""
+
+    options: Mapping[str, object]  # the engine's own, and `device`
+    draws: int | None = None
+    check: bool = True
+
+    @classmethod
+    def of(cls, given: Mapping[str, object], check: bool = True) -> Self:
+        """From options that may hold `draws`, as an analysis file's do. They are kept in types that it can store."""
+        options = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+        if "device" in options:
+            options["device"] = require_device(options["device"])
+        draws = options.pop("draws", None)
+        return cls(options, draws if isinstance(draws, int) else None, check)
+
+    @property
+    def settles(self) -> bool:
+        return self.check and not self.draws
+
+
+class Run(Generic[Kind]):
+    """An engine at work on a problem. `fit` is its latest answer."""
+
+    def __init__(self, engine: Engine, task: Task[Kind], request: Request, job: Job | None = None) -> None:
+        self.engine, self.task, self.request, self.seconds = engine, task, request, 0.0
+        self.budget = min(MOST_DRAWS, max(MOST_VALUES // len(task.problem.outline.scales), 2 * ENOUGH_ESS))
+        self.first_draws = request.draws or _first_draws(engine, task.problem)
+        self.options = dict(request.options)
+        device = str(self.options.pop("device", "cpu"))
+        self._start(replace(job or Job(task.problem), device=device, search=task.search))
+
+    def _start(self, job: Job) -> None:
+        with self._timed("starting"):
+            self.job, self.source = job, self.engine.start(job, [self.task.seed], self.options)
+        self._draw(self.first_draws)
+
+    @contextmanager
+    def _timed(self, doing: str) -> Iterator[None]:
+        """Work that another engine spared this one counts as its own, so that their times can be compared."""
+        if self.task.progress:
+            self.task.progress(f"{self.engine.name}: {doing}")
+        began = time.perf_counter() + self.task.search.seconds_spared
+        with own_threads():
+            yield
+        self.seconds += time.perf_counter() + self.task.search.seconds_spared - began
+
+    def _draw(self, count: int) -> None:
+        with self._timed(f"taking {count:,} draws"):
+            record = self.source(count).record()
+        fixed = {} if self.request.settles else {"draws": count}  # so that a saved analysis stops here too
+        self.fit = self.task.answer(record, self.engine, {**self.request.options, **fixed})
+        self.fit.seconds = self.seconds
+        if self.request.check:
+            self.fit.challenge(self.task.survey)
+
+    def recover(self) -> bool:
+        """If Metropolis lacks posterior mass, start it again from every mode that is now known."""
+        if self.engine != METROPOLIS or not self.fit.doubted("lack") or self.job.modes is self.task.survey.modes:
+            return False
+        self._start(replace(self.job, modes=self.task.survey.modes))
+        return True
+
+    def grow(self, factor: float) -> bool:
+        """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""
+        factor = min(max(factor, 2), 8)
+        if self.fit.trusted or not self.fit.sampler:
+            if self.fit.ess >= 0.9 * ENOUGH_ESS:
+                return False
+            factor = min(factor, 1.1 * ENOUGH_ESS / self.fit.ess)
+        count = min(math.ceil(factor * self.fit.size), self.budget)
+        if count < 1.15 * self.fit.size:
+            return False
+        self._draw(count)
+        return True
+
+    def settle(self, tolerances: Tolerances) -> None:
+        """Grow until the fit is trusted, its parameters are precise and no call is too close, within budget."""
+        tried_longer = False
+        while self.fit.sampler:
+            if self.recover():
+                continue
+            if self.fit.trusted:
+                growth = self._growth_to_be_precise(tolerances)
+            else:
+                # Longer runs cure neither divergences, nor missed mass, nor chains that disagree wildly after one.
+                wild = tried_longer and not self.fit.diagnostics["r_hat"] < 1.05
+                hopeless = self.fit.divergences or self.fit.doubted("lack") or wild
+                growth, tried_longer = 0 if hopeless else 4, True
+            if not (growth and self.grow(growth)):
+                break
+
+    def _growth_to_be_precise(self, tolerances: Tolerances) -> float:
+        if any(call.too_close for call in self.fit.calls.values()):
+            return math.inf
+        draws = self.fit.draws
+        shortfall = (PRECISION * max(draws.margin(name).relative_error(tolerances) for name in draws.parameters)) ** 2
+        return 1.2 * shortfall if shortfall > 1 else 0
+
+
+def _first_draws(engine: Engine, problem: Problem) -> int:
+    if not engine.sampler:
+        return ENOUGH_ESS
+    return (BULK_DRAWS if engine.backend == "torch" else SERIAL_DRAWS) // (4 if problem.size > LARGE_DATA else 1)
+
+
+def first_trusted(task: Task[Kind], engine: Engine | None, request: Request) -> Kind:
+    """This engine's fit, or else that of the first yardstick that can be trusted."""
+    runs: list[Run[Kind]] = []
+    for each in [engine] if engine else yardsticks_for(task.problem.outline.backends):
+        try:
+            runs.append(run := Run(each, task, request))
+        except RuntimeError:  # NUTS may find no point to start from, where Metropolis does
+            if engine or each != NUTS:
+                raise
+            continue
+        finally:
+            request = replace(request, options={})  # they were meant for the first
+        if len(runs) > 1:
+            task.survey.learn([one.fit.origin.record for one in runs if one.fit.origin])
+            run.fit.challenge(task.survey)
+        if request.settles:
+            run.settle(Tolerances())
+        elif request.check:
+            run.recover()
+        if not request.check or run.fit.trusted:
+            return run.fit
+    return max(runs, key=lambda run: run.engine == NUTS).fit  # NUTS says more of what is wrong

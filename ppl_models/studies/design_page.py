@@ -1,0 +1,152 @@
+"""The report of a design study."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ppl_models.core.errors import listed
+from ppl_models.core.priors import Z95
+from ppl_models.core.text import in_words, number, percent
+from ppl_models.families.links import IDENTITY, LOGIT
+from ppl_models.models.regression import Regression
+from ppl_models.report import answers
+from ppl_models.report.charts import FAR_APART, INK, legend, panels, short
+from ppl_models.report.page import Answer, Block, Chart, Page, Section, Table
+from ppl_models.studies.design_results import DECISION_MEASURES, Characteristics
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_SCENARIOS, MOST_CHARTED = 40, 4
+AMOUNTS = ("bias", "width")  # every other measure is a share
+
+
+def page(study: Characteristics) -> Page:
+    problem, table = study.plan.problem, study.table
+    drawn = None
+    if study.assurance and study.subjects:
+        drawn = f"The true {in_words(study.assurance)} came from a prior in each trial, so P(go) is an assurance."
+    of_subjects = table["measure"].isin(DECISION_MEASURES)
+    decisions: list[Block | None] = [
+        Chart(partial(_chart, study, name, ["go", "differs"])) for name in study.subjects[:MOST_CHARTED]
+    ]
+    if study.subjects:
+        caption = (
+            f"Shares of trials. 'differs' is a decision other than that of {study.reference} on the same data; "
+            "'clearly differs' leaves out trials in which either statistic was within Monte Carlo "
+            "error of its threshold."
+        )
+        decisions.append(_wide(study, table[of_subjects], caption))
+    of_quantities = table["measure"].isin([*AMOUNTS, "coverage"])
+    worst = table[table["measure"] == "coverage"].groupby("of")["value"].min().nsmallest(MOST_CHARTED).index
+    estimates: list[Block | None] = [Chart(partial(_chart, study, name, [*AMOUNTS, "coverage"])) for name in worst]
+    caption = "The posterior median's bias, and the mean width and the coverage of the 95% interval."
+    estimates.append(_wide(study, table[of_quantities], caption))
+    sections = [
+        Section("", [_headline(study, engine) for engine in study.plan.names]),
+        Section("What was simulated", [_rule(study), _simulated(study), drawn]),
+        Section("Decisions", decisions),
+        Section("Estimates", estimates),
+        Section("Priors of the analysis", [_priors(study)]),
+    ]
+    subtitle = (
+        f"{problem.model.formula}; {study.settings.trials:,} trials in each of {len(study.scenarios)} "
+        f"scenario(s); seed {study.seed}"
+    )
+    return Page(f"Design: {problem.outline.title}", subtitle, sections)
+
+
+def _rule(study: Characteristics) -> str | None:
+    return answers.rule_in_words(study.plan.rule) if study.plan.rule else None
+
+
+def _simulated(study: Characteristics) -> Table:
+    """A truth is easily given on the wrong scale, so it is shown on the outcome's too."""
+    family, rows = study.plan.problem.family, []
+    link, shown = family.link, percent if family.link is LOGIT else number
+    for at, scenario in enumerate(study.scenarios[:MOST_SCENARIOS], 1):
+        priors = scenario.world.priors.explicit
+        truths = [f"{name} {'=' if isinstance(each, float) else '~'} {each:.4g}" for name, each in priors.items()]
+        means = [f"{name}: {shown(mean)}" for name, mean in scenario.means.items()]
+        rows.append([_label(study, at), _size(scenario.analysis), listed(truths, 12), "; ".join(means[:12])])
+    meaning = f"true {link.mean_is}"
+    caption = f"The {meaning} of {family.outcome.name} is averaged over the subjects, and over any truth that is drawn."
+    caption += "" if link is IDENTITY else f" The parameters are on the {link.name} scale."
+    return Table(["scenario", "size", "truth", meaning], rows, caption, words=4)
+
+
+def _size(problem: Regression) -> str:
+    return f"{problem.rows['subjects'].sum():,.0f} {'arms' if problem.family.outcome.se else 'subjects'}"
+
+
+def _priors(study: Characteristics) -> Table:
+    priors, defaults = study.plan.problem.priors, study.model.default_descriptions()
+    rows = [[name, "stated", f"{prior:.6g}"] for name, prior in priors.stated.items()]
+    rows += [[name, "default", words] for name, words in defaults.items() if name not in priors.stated]
+    caption = "Each simulated trial gets its own default priors, as its real analysis would."
+    return Table(["parameter", "source", "prior"], rows, caption if priors.default_texts() else "", words=3)
+
+
+def _label(study: Characteristics, scenario: int) -> str:
+    """What sets a scenario apart from the others."""
+    words = []
+    for key, value in study.scenarios[scenario - 1].labels.items():
+        if any(each.labels[key] != value for each in study.scenarios):
+            words.append(f"{key.removeprefix('true ')} {format(value, 'g') if isinstance(value, float) else value}")
+    return ", ".join(words) or "as given"
+
+
+def _headline(study: Characteristics, engine: str) -> Answer:
+    rows = study.table[study.table["engine"] == engine]
+    share = rows.loc[rows["measure"] == "untrusted", "value"].mean()
+    untrusted = f"Untrusted fits, which are all counted: {percent(share)}."
+    if engine == study.reference or not study.subjects:
+        return Answer(engine, "reference" if engine == study.reference else "no decision rule", "plain", untrusted)
+    differs = rows[rows["measure"] == "differs"]
+    worst = differs.loc[differs["value"].idxmax()]
+    where = f"That is its worst scenario: {_label(study, worst['scenario'])}. " if len(study.scenarios) > 1 else ""
+    clear = rows.loc[rows["measure"] == "clearly differs"].set_index(["scenario", "of"])["value"]
+    beyond = (
+        "Leaving out calls too close for the simulation to settle, it is "
+        f"{percent(clear[worst['scenario'], worst['of']])}. "
+    )
+    answer = f"another decision in {percent(worst['value'])} of trials"
+    return Answer(engine, answer, "plain", where + beyond + untrusted)
+
+
+def _wide(study: Characteristics, rows: pd.DataFrame, caption: str) -> Table:
+    seen = rows.groupby("measure", sort=False)["value"].any()
+    measures = [name for name, happens in seen.items() if happens or name not in ("consider", "undecided")]
+    shown, body = rows[rows["measure"].isin(measures) & (rows["scenario"] <= MOST_SCENARIOS)], []
+    for scenario, of_scenario in shown.groupby("scenario"):
+        for of in rows["of"].unique():
+            for engine, found in of_scenario[of_scenario["of"] == of].groupby("engine", sort=False):
+                values = zip(found["measure"], found["value"], strict=True)
+                cells = [number(value) if measure in AMOUNTS else f"{value:.1%}" for measure, value in values]
+                body.append([_label(study, scenario), of, engine, *cells])
+    caption += f" A share's Monte Carlo error is at most {0.5 / study.settings.trials**0.5:.1%}."
+    if len(study.scenarios) > MOST_SCENARIOS:
+        caption += f" Scenarios past the first {MOST_SCENARIOS} are in the tidy table."
+    return Table(["scenario", "of", "engine", *measures], body, caption, words=3)
+
+
+def _chart(study: Characteristics, of: str, measures: list[str], figure: Figure) -> str:
+    engines, count = study.plan.names, min(len(study.scenarios), MOST_SCENARIOS)
+    table = study.table[(study.table["of"] == of) & (study.table["scenario"] <= count)]
+    grid = panels(figure, len(measures), height=0.9 + count * (0.12 + 0.05 * len(engines)), sharey=True)
+    titles = {"go": "P(go)", "differs": "another decision than the reference's", "width": "width of the 95% interval"}
+    for axes, measure in zip(grid, measures, strict=True):
+        for at, (engine, colour) in enumerate(zip(engines, FAR_APART, strict=False)):
+            rows = table[(table["engine"] == engine) & (table["measure"] == measure)]
+            y = rows["scenario"] + 0.6 * ((at + 0.5) / len(engines) - 0.5)
+            axes.errorbar(rows["value"], y, None, Z95 * rows["error"], "o", markersize=3.5, color=colour, label=engine)
+        if measure in ("bias", "coverage"):
+            axes.axvline(0 if measure == "bias" else 0.95, color=INK, linestyle=":", linewidth=0.8)
+        axes.set_title(f"{short(of, 20)}: {titles.get(measure, measure)}")
+    grid[0].set_yticks(range(1, count + 1), [short(_label(study, at), 44) for at in range(1, count + 1)])
+    grid[0].invert_yaxis()
+    legend(figure, grid[0])
+    return f"{of}, in each scenario, with 95% Monte Carlo intervals."
