@@ -16,10 +16,10 @@ from ppl_models.core.summaries import STATISTICS
 from ppl_models.data.columns import find, fold
 from ppl_models.data.rows import Arrays, stack
 from ppl_models.engines import engine_named
-from ppl_models.models.catalogue import BuiltIn
 from ppl_models.models.regression import Regression
 from ppl_models.preparing import choose_seed
 from ppl_models.running.batch import Batch, chunk_size, fit_batch
+from ppl_models.specs import BuiltIn
 
 WORTH_SHARING = 32  # data sets, beyond which they are split among the threads
 
@@ -54,7 +54,7 @@ def _alike(
                         f"the reference level of {column!r} would be {level!r}, but elsewhere it is "
                         f"{references[column]!r}. State a `reference` that every table has."
                     )
-        sets.setdefault((problem.mean.batch_key(), problem.observed.length.bit_length()), {})[position] = problem
+        sets.setdefault((problem.mean.batch_key, problem.observed.length.bit_length()), {})[position] = problem
     return list(sets.values())
 
 

@@ -8,8 +8,8 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from ppl_models.backends.nutpie_runs import compiling_worker
+from ppl_models.checks.agreement import Tolerances
 from ppl_models.core.errors import UntrustedFitWarning
-from ppl_models.core.tolerances import Tolerances
 from ppl_models.engines import DEFAULT_ENGINES, NUTS, engines_named
 from ppl_models.engines.engine import Job
 from ppl_models.preparing import choose_seed, prepare

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import model_validator
 
 from ppl_models.core.errors import InputError
-from ppl_models.core.outline import Outline
 from ppl_models.core.priors import NUMBER, Range, parse_number
+from ppl_models.core.records import Outline
 from ppl_models.core.settings import Settings
 from ppl_models.data.columns import find
 

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ppl_models.core.outline import Note
+from ppl_models.core.records import Note
 from ppl_models.files import netcdf, results
 from ppl_models.files.analysis import Analysis
 from ppl_models.report import comparison_page, fit_page, html, terminal

@@ -1,29 +1,24 @@
 """What can be learned before any Bayesian fit: the priors' predictions, the candidates and the classical fit."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ppl_models.core.errors import InputError
-from ppl_models.models import catalogue
-from ppl_models.models.baseline import Baseline
-from ppl_models.models.logistic.spec import Logistic
+from ppl_models.core.records import Baseline
+from ppl_models.models.regression import classical_fit
 from ppl_models.report import logistic_plots, model_plots
+from ppl_models.report.charts import Figure
 from ppl_models.report.html import new_figure
+from ppl_models.specs import BuiltIn
+from ppl_models.specs.logistic import Logistic
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def baseline(model: catalogue.BuiltIn, data: object, candidates: object = None) -> Baseline:
+def baseline(model: BuiltIn, data: object, candidates: object = None) -> Baseline:
     """Maximum likelihood by IRLS with an exact test of separation, or least squares for Emax."""
-    found = catalogue.baseline(model.bind(data, candidates))
+    found = classical_fit(model.bind(data, candidates))
     if found is None:
         raise InputError("A model with groups, or with its whole curve fixed, has no classical fit.")
     return found
 
 
-def plot_prior(model: catalogue.BuiltIn, data: object) -> Figure:
+def plot_prior(model: BuiltIn, data: object) -> Figure:
     """A matplotlib figure of what the priors alone predict for the doses or rows of this table."""
     problem = model.bind(data).validate()
     with new_figure() as figure:

@@ -3,7 +3,8 @@
 Each prior is a standard variable, moved and scaled by the inputs, so NUTS starts and steps alike in any units.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 import pymc as pm
@@ -21,18 +22,19 @@ Near = tuple[Variable, Variable] | None  # where a real parameter is expected, a
 PYMC = Maths(pt.exp, pt.log, pt.sigmoid, pt.softplus, pt.where, pt.sum)
 
 
-def declare_inputs(inputs: Inputs) -> dict[str, Array]:
-    """Each input as a variable of the current model."""
-    table, constants = (pm.Data(name, array) for name, array in inputs.packed().items())
-    found, at = {}, 0
-    for name, array in inputs.columns.items():
-        found[name] = (table[at] if array.ndim == 1 else table[at : at + len(array)].T).astype(array.dtype.name)
-        at += 1 if array.ndim == 1 else len(array)
-    at = 0
-    for name, array in inputs.constants.items():
-        found[name] = _piece(constants, at, array.shape)
-        at += array.size
-    return found
+@contextmanager
+def declaring(inputs: Inputs) -> Iterator[tuple[pm.Model, dict[str, Array]]]:
+    """A new model, and each input as a variable of it."""
+    with pm.Model(model=None) as model:
+        table, constants = (pm.Data(name, array) for name, array in inputs.packed().items())
+        found, row, entry = {}, 0, 0
+        for name, array in inputs.columns.items():
+            found[name] = (table[row] if array.ndim == 1 else table[row : row + len(array)].T).astype(array.dtype.name)
+            row += 1 if array.ndim == 1 else len(array)
+        for name, array in inputs.constants.items():
+            found[name] = _piece(constants, entry, array.shape)
+            entry += array.size
+        yield model, found
 
 
 def _piece(vector: Array, start: int, shape: tuple[int, ...]) -> Array:

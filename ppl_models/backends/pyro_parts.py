@@ -8,10 +8,11 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from ppl_models.backends.torch_maths import TORCH, Tensors
+from ppl_models.backends.torch_parts import TORCH, Tensors
 from ppl_models.core.blocks import Block, arguments
 from ppl_models.core.maths import Parameter
 from ppl_models.core.priors import HalfNormal, LogNormal, Normal, Prior, StudentT, undeclared
+from ppl_models.data.rows import Arrays
 from ppl_models.families.named import NamedFamily
 
 PYRO = replace(TORCH, total=torch.sum)  # a Pyro model is written for one point
@@ -21,6 +22,10 @@ PRIORS: Mapping[type[Prior], type] = {
     HalfNormal: dist.HalfNormal,
     StudentT: dist.StudentT,
 }
+
+
+def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
 def sample(block: Block) -> Tensor:

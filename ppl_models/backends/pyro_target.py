@@ -1,10 +1,12 @@
 """Any Pyro model as a log density over unconstrained coordinates."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import pyro
 import torch
 from pyro import poutine
 from pyro.poutine.messenger import Messenger
@@ -13,15 +15,35 @@ from torch import Tensor
 from torch.distributions import biject_to
 from torch.distributions.constraints import Constraint
 
-from ppl_models.backends.pyro_state import plain_pyro, private_pyro
 from ppl_models.backends.target import Target, centre_and_spread
-from ppl_models.core.outline import Outline
+from ppl_models.core.records import Outline
 
+_turn = threading.RLock()
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
 # Pyro types every key of a message as optional, though a sample site has them all.
 Trace: TypeAlias = Any
 Message: TypeAlias = Any
 Distribution: TypeAlias = Any  # and its distributions differ in their attributes
+
+
+@contextmanager
+def plain_pyro() -> Iterator[None]:
+    """In double precision, without validation, and unseen by any handler that is active."""
+    with _turn, poutine.block(), pyro.validation_enabled(False):
+        dtype = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
+
+
+@contextmanager
+def private_pyro(seed: int) -> Iterator[None]:
+    """Also with parameters and random numbers of its own."""
+    with plain_pyro(), torch.random.fork_rng(devices=[]), pyro.get_param_store().scope():
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def sample_sites(trace: Trace) -> dict[str, Message]:

@@ -13,10 +13,9 @@ import numpy as np
 from scipy import linalg
 from scipy.special import ndtr
 
-from ppl_models.checks.agreement import Gap
+from ppl_models.checks.agreement import Gap, Tolerances
 from ppl_models.checks.margins import HEAVY, Margin, glaring_moments, moment_gaps
 from ppl_models.core.text import in_words
-from ppl_models.core.tolerances import Tolerances
 
 MOST_TOGETHER = 500  # quantities; more are searched in blocks
 DRAWS_PER_QUANTITY = 16

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from arviz_stats.base import array_stats
 from scipy.special import logit
 
 from ppl_models.core.maths import Array
-from ppl_models.core.summaries import quietly
+from ppl_models.core.summaries import INTERVAL, STATISTICS, quietly
 from ppl_models.core.text import percent
 
 MAX_R_HAT, MIN_ESS = 1.01, 400
@@ -136,3 +137,15 @@ def approximation_doubts(converged: bool, log_ratios: np.ndarray) -> list[str]:
     if outside := np.isneginf(log_ratios).mean():
         words["weights"] = f"{percent(outside)} of its draws lie where the posterior has no density"
     return [words[name] for name, passed in approximation_tests(converged, log_ratios).items() if not passed]
+
+
+def reweighted_summary(draws: Mapping[str, np.ndarray], log_ratios: np.ndarray) -> pd.DataFrame:
+    """`log_ratios` belong to the first draws."""
+    weights, rows = smoothed_weights(log_ratios)[0], {}
+    for name, everything in draws.items():
+        values = everything.ravel()[: len(weights)]
+        with np.errstate(all="ignore"):  # a draw may be infinite
+            mean = weights @ values
+            sd = np.sqrt(weights @ (values - mean) ** 2)
+        rows[name] = [mean, sd, *np.quantile(values, [0.5, *INTERVAL], weights=weights, method="inverted_cdf")]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=list(STATISTICS)).rename_axis("quantity")

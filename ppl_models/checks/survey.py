@@ -18,7 +18,7 @@ from ppl_models.backends.target import Target
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks.diagnostics import Doubt, error_of_mean
 from ppl_models.checks.evidence import Evidence, log_evidence
-from ppl_models.core.record import Record
+from ppl_models.core.records import Record
 from ppl_models.core.text import number, percent
 from ppl_models.data.columns import MAX_MAGNITUDE
 from ppl_models.numerics.laplace import Laplace, climb

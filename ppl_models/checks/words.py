@@ -4,8 +4,7 @@ import math
 from dataclasses import replace
 
 from ppl_models.checks.agreement import Agreement, Gap
-from ppl_models.checks.margins import SCORES, TAIL
-from ppl_models.checks.rarities import FAR
+from ppl_models.checks.margins import FAR, SCORES, TAIL
 from ppl_models.core.errors import listed
 from ppl_models.core.text import in_words, number, percent
 

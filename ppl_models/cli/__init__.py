@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ppl_models import __version__
 from ppl_models.cli.options import Engines, Flags, Out, Seed, Source, Strict, with_analysis_flags
 
 app = typer.Typer(
@@ -23,9 +24,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 
 def _version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(version("ppl-models"))
+        print(__version__)
         raise typer.Exit
 
 

@@ -11,6 +11,7 @@ from ppl_models.data.columns import Columns, as_numbers, find, fold, label, labe
 
 SUBJECT_COLUMNS = ("usubjid", "subjid")  # CDISC's; the second is unique only within a study and a site
 ERROR_COLUMNS = ("se", "sem", "stderr", "sd", "std")
+MOST_ARMS = 12  # in a table that may be of arms
 WITHIN = ("studyid", "siteid")
 TOTAL = re.compile(r"\b(\w*totals?|overall|all|sum|pooled|combined)\b")
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl_models.core.errors import InputError, unknown
-from ppl_models.core.record import Record
+from ppl_models.core.records import Record
 from ppl_models.problem import Problem
 
 if TYPE_CHECKING:

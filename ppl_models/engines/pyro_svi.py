@@ -15,8 +15,7 @@ from pyro.infer import SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal, init_to_mean
 from torch import Tensor
 
-from ppl_models.backends.pyro_state import private_pyro
-from ppl_models.backends.pyro_target import Distribution
+from ppl_models.backends.pyro_target import Distribution, private_pyro
 from ppl_models.backends.target import Target
 from ppl_models.core.errors import whole_number
 from ppl_models.engines.elbo import Gaussian

@@ -1,25 +1,34 @@
 """The analysis file: everything that a run needs, as TOML."""
 
+import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
-from pydantic import AfterValidator, PlainValidator, TypeAdapter
+import tomli_w
+from pydantic import AfterValidator, BaseModel, PlainValidator, TypeAdapter
 
+from ppl_models.checks.agreement import Tolerances
 from ppl_models.core.errors import InputError
+from ppl_models.core.records import Candidates
 from ppl_models.core.settings import Keys, Settings
-from ppl_models.core.tolerances import Tolerances
 from ppl_models.data.tables import Reading, read_table
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
-from ppl_models.models.catalogue import BuiltIn, model_of
-from ppl_models.models.logistic.spec import Logistic
+from ppl_models.files.folder import ANALYSIS_FILE, Folder
+from ppl_models.models.settings import RegressionModel
+from ppl_models.specs import BuiltIn, model_of
+from ppl_models.specs.logistic import Logistic
 
 FORMAT = 1
 MAX_BYTES = 2**24
+HEADING = (
+    "# The priors that [defaults] repeats were set from these data. For other data, delete them from [model.priors].\n"
+)
 
 
 def _model(given: object) -> BuiltIn:
@@ -125,3 +134,40 @@ def read_settings(path: Path) -> Keys:
 def load(path: str | PathLike[str]) -> Analysis:
     """Read an analysis file. `ppl.compare(**ppl.load(path).arguments())` runs it."""
     return Analysis(**read_settings(Path(path)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: RegressionModel
+    table: Callable[[], pd.DataFrame | None]  # saved beside the file, if the data came from none
+    defaults: Mapping[str, str]  # those of the model's priors that were written out, not chosen
+    candidates: Candidates
+    settings: Mapping[str, object]  # the file's other keys
+
+    def write(self, folder: Folder, draft: Path, source: Analysis | None) -> None:
+        """`source` is the analysis that the run came from, if any."""
+        model, data, defaults, inherited = self.model, None, self.defaults, {}
+        if source:
+            unedited = {name: prior for name, prior in source.defaults.items() if str(model.priors.get(name)) == prior}
+            data, defaults = source.data and _path_from(folder.path, source.data), {**unedited, **defaults}
+            inherited = {"reading": source.reading, "calibration": source.calibration, "design": source.design}
+        elif (frame := self.table()) is not None:
+            frame.to_parquet(file := draft / "data.parquet")
+            data, model = file.rename(draft / folder.name_for_data(file)).name, model.replace(where={})
+        stated = {"kind": model.kind} | model.model_dump(exclude_none=True)
+        keys = {"format": FORMAT, "data": data, "model": stated, **inherited, **self.settings}
+        keys |= {"defaults": defaults, "candidates": self.candidates}
+        content = {
+            key: value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
+            for key, value in keys.items()
+            if value or value == 0
+        }
+        (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")
+
+
+def _path_from(folder: Path, file: Path) -> str:
+    """Resolved, since `..` out of a linked folder leads somewhere else."""
+    try:
+        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return file.resolve().as_posix()

@@ -12,9 +12,8 @@ from ppl_models.checks.diagnostics import KEYS
 from ppl_models.core.provenance import versions
 from ppl_models.decision import Call
 from ppl_models.files import netcdf
-from ppl_models.files.analysis import Analysis
+from ppl_models.files.analysis import Analysis, Recipe
 from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
-from ppl_models.files.recipe import Recipe
 from ppl_models.report import comparison_page, html
 from ppl_models.report.words import draws_to_settle, explain
 from ppl_models.results.verdicts import Verdicts

@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 
-import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
-from ppl_models.backends.torch_priors import Blocks, TorchPriors
+from ppl_models.backends.torch_parts import Blocks, Device, TorchPriors
 from ppl_models.data.rows import Arrays
 from ppl_models.families.family import Observations
 from ppl_models.models.observed import Observed
@@ -14,7 +13,7 @@ from ppl_models.models.parameters import Priors
 
 
 class InTorch(ABC):
-    def __init__(self, observed: Observed, priors: Priors, device: str | torch.device) -> None:
+    def __init__(self, observed: Observed, priors: Priors, device: Device) -> None:
         self.observed, self.device = observed, device
         self.priors = TorchPriors(list(priors.blocks.values()), observed.datasets, device)
 

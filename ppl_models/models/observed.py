@@ -32,9 +32,14 @@ class Observed:
         return self.family.reduce(self.rows)
 
     @cached_property
-    def term_means(self) -> np.ndarray:
+    def _term_means(self) -> np.ndarray:
         rows = self.population or self.rows
         return moments(rows["x"], rows["weight"][..., None])[0]
+
+    def with_intercept(self, x: np.ndarray, centred: bool) -> np.ndarray:
+        """Any rows of terms after a column of ones, which if `centred` stands for these data's means."""
+        moved = x - self._term_means[:, None] if centred else np.broadcast_to(x, (self.datasets, *x.shape[1:]))
+        return np.concatenate([np.ones((*moved.shape[:2], 1)), moved], axis=-1)
 
     @cached_property
     def _spreads(self) -> np.ndarray:

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ppl_models.core.priors import LogNormal, Prior, Stated
+from ppl_models.models.logistic.linear import Linear, is_centred
 from ppl_models.models.parameters import Resolved
 from ppl_models.models.regression import Regression
 
 
 def with_priors(problem: Regression, priors: Mapping[str, Stated]) -> Regression:
-    return replace(problem, model=problem.model.replace(priors=priors), mean=problem.mean.for_priors(priors))
+    mean = replace(problem.mean, centred=is_centred(priors)) if isinstance(problem.mean, Linear) else problem.mean
+    return replace(problem, model=problem.model.replace(priors=priors), mean=mean)
 
 
 def with_default_priors(problem: Regression) -> Regression:

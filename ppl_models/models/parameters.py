@@ -1,6 +1,6 @@
 """A model's parameters, and their priors."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl_models.core.blocks import Block
 from ppl_models.core.errors import InputError
-from ppl_models.core.outline import Scale
 from ppl_models.core.priors import Prior, Range, Stated
+from ppl_models.core.records import Scale
 from ppl_models.data.columns import find, fold
 from ppl_models.data.encoder import Encoder
 
@@ -52,23 +52,14 @@ class Layout:
         return prior
 
 
-class Priors(Mapping[str, Prior | float]):
+class Priors(Resolved):
     """Every parameter's prior, defaults included."""
 
     def __init__(self, layout: Layout, stated: Resolved, known: Mapping[str, Prior | float]) -> None:
+        super().__init__({name: known[name] for name in layout.names})
         self.layout, self.stated = layout, stated
-        self._all = {name: known[name] for name in layout.names}
-        self.free = {name: prior for name, prior in self._all.items() if isinstance(prior, Prior)}
-        self.explicit = {name: prior for name, prior in self._all.items() if name not in layout.hidden}
-
-    def __getitem__(self, name: str) -> Prior | float:
-        return self._all[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return len(self._all)
+        self.free = {name: prior for name, prior in self.items() if isinstance(prior, Prior)}
+        self.explicit = {name: prior for name, prior in self.items() if name not in layout.hidden}
 
     @cached_property
     def blocks(self) -> dict[str, Block]:

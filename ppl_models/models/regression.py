@@ -11,19 +11,21 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ppl_models.core.errors import InputError
-from ppl_models.core.outline import Outline
 from ppl_models.core.priors import Prior
+from ppl_models.core.records import Baseline, Outline
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import Arrays, take
 from ppl_models.families.family import Family
-from ppl_models.models.mean import Mean
+from ppl_models.models.dose_response.baseline import least_squares
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.logistic.baseline import maximum_likelihood
+from ppl_models.models.logistic.linear import Linear
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors, Resolved
 from ppl_models.models.settings import RegressionModel
 
 if TYPE_CHECKING:
-    import pymc as pm
-    import torch
+    from pymc import Model
     from torch import Tensor
 
     from ppl_models.backends.pyro_target import PyroDensity
@@ -38,7 +40,7 @@ class Regression:
     model: RegressionModel  # as the user stated it
     table: Columns
     observed: Observed
-    mean: Mean
+    mean: Linear | Curve
     frozen_priors: Mapping[str, Prior | float] | None = None  # in place of those that would follow the data
     is_code = False
 
@@ -56,16 +58,16 @@ class Regression:
 
     @property
     def size(self) -> int:
-        return self.mean.size(self.observed)
+        return self.observed.arms["dose"].shape[1] if isinstance(self.mean, Curve) else self.observed.length
 
     @cached_property
     def stated(self) -> Resolved:
-        return self.mean.layout(self.family).resolve(self.model.priors)
+        return self.mean.layout.resolve(self.model.priors)
 
     @cached_property
     def priors(self) -> Priors:
         known = self.frozen_priors or {**self.mean.default_priors(self.observed, self.stated), **self.stated}
-        return Priors(self.mean.layout(self.family), self.stated, known)
+        return Priors(self.mean.layout, self.stated, known)
 
     @cached_property
     def outline(self) -> Outline:
@@ -79,7 +81,7 @@ class Regression:
             raise InputError("Every parameter is fixed, so there is nothing to estimate.")
         return self
 
-    def in_torch(self, device: str | torch.device = "cpu") -> InTorch:
+    def in_torch(self, device: str = "cpu") -> InTorch:
         return self.mean.in_torch(self.observed, self.priors, device)
 
     def target(self, device: str = "cpu") -> Target:
@@ -90,7 +92,7 @@ class Regression:
 
         return PyroDensity(self.mean.in_pyro(self.observed, self.priors))
 
-    def pymc_model(self) -> pm.Model:
+    def pymc_model(self) -> Model:
         return self.mean.in_pymc(self.observed, self.priors)
 
     def pymc_inputs(self) -> tuple[Hashable, Arrays]:
@@ -98,7 +100,7 @@ class Regression:
         return inputs.structure, inputs.packed()
 
     def quantities(self, values: Tensor) -> dict[str, Tensor]:
-        in_torch = self.in_torch(values.device)
+        in_torch = self.in_torch(str(values.device))
         derived = in_torch.derive(in_torch.priors.blocks(values))
         found = dict(zip(self.priors.free, values.unbind(1), strict=True))
         return found | {name: derived[name] for name in self.mean.derived_scales(self.priors)}
@@ -115,3 +117,9 @@ class Regression:
 
     def take(self, datasets: Sequence[int]) -> Self:
         return self.with_rows(take(self.rows, datasets))
+
+
+def classical_fit(problem: Regression) -> Baseline | None:
+    if isinstance(problem.mean, Linear):
+        return maximum_likelihood(problem.mean, problem.rows)
+    return least_squares(problem.mean.pooled(problem.observed, problem.stated))

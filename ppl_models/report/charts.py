@@ -1,18 +1,18 @@
 """Small pieces that the figures share."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
+    import matplotlib.figure
 
+# By name only, so that a fit that is only printed does not wait for matplotlib.
+Figure: TypeAlias = "matplotlib.figure.Figure"
+Axes: TypeAlias = "matplotlib.axes.Axes"
+Axis: TypeAlias = "matplotlib.axis.Axis"
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PURPLE, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a8f98", "#1c2128"
 COLOURS = (INK, SKY, GREEN, BLUE, RED, ORANGE, PURPLE)
@@ -43,7 +43,7 @@ def legend(figure: Figure, axes: Axes) -> None:
 def density(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
     """A lightly smoothed histogram between two limits."""
     counts, edges = np.histogram(values, 80, (low, high if high > low else low + 1))
-    return (edges[1:] + edges[:-1]) / 2, gaussian_filter1d(counts / values.size / np.diff(edges), 1.3)
+    return (edges[1:] + edges[:-1]) / 2, scipy.ndimage.gaussian_filter1d(counts / values.size / np.diff(edges), 1.3)
 
 
 def label_logs(axis: Axis, low: float, high: float) -> None:

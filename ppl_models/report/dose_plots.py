@@ -1,23 +1,14 @@
 """The dose-response curve with the data."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from ppl_models.backends.torch_maths import TORCH
-from ppl_models.backends.torch_priors import Blocks
+from ppl_models.backends.torch_parts import TORCH, Blocks
 from ppl_models.checks.diagnostics import spread_out
 from ppl_models.data.rows import bins, single
 from ppl_models.models.dose_response.curve import Curve
-from ppl_models.models.dose_response.groups import LINEAR
+from ppl_models.models.dose_response.form import LINEAR
 from ppl_models.models.regression import Regression
-from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, band, label_logs, panels, short
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, Axes, Figure, band, label_logs, panels, short
 
 CURVES, MOST_POINTS, MOST_GROUPS = 1_000, 500, 23
 

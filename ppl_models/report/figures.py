@@ -1,9 +1,7 @@
 """Figures of draws, for any model. Each fills a matplotlib figure and returns its caption."""
 
-from __future__ import annotations
-
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -20,6 +18,8 @@ from ppl_models.report.charts import (
     INK,
     MOST_PANELS,
     RED,
+    Axis,
+    Figure,
     density,
     ellipse,
     label_logs,
@@ -29,10 +29,6 @@ from ppl_models.report.charts import (
 )
 from ppl_models.results.sample import Sample
 from ppl_models.results.verdicts import Verdicts
-
-if TYPE_CHECKING:
-    from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
 
 MOST_PAIRED, MOST_RANKED = 4, 40
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from ppl_models.core.outline import Note
-from ppl_models.models import catalogue
+from ppl_models.core.records import Note
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.dose_response.notes import remarks as dose_remarks
 from ppl_models.report import answers, tables
 from ppl_models.report.page import Answer, Block, Page, Section
 from ppl_models.running.review import Review
@@ -26,7 +27,9 @@ def notes(found: Iterable[Note]) -> list[Block]:
 
 
 def estimates(review: Review, most: int | None = MOST_ROWS) -> list[Block]:
-    remarks = catalogue.remarks(review.problem, review.fit.draws) if review.problem else []
+    problem, remarks = review.problem, []
+    if problem and isinstance(problem.mean, Curve):
+        remarks = dose_remarks(problem.mean, problem.observed, problem.table, review.fit.draws)
     return [tables.summary(review.fit, review.baseline, most), " ".join(remarks)]
 
 

@@ -6,15 +6,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from ppl_models.report.charts import INK
+from ppl_models.report.charts import INK, Figure
 from ppl_models.report.page import TONES, Chart, Page
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
@@ -34,15 +31,14 @@ STYLE: Any = {
 
 
 @contextmanager
-def new_figure(width: float = 9.6) -> Iterator["Figure"]:
+def new_figure(width: float = 9.6) -> Iterator[Figure]:
     """A figure in the report's style. It is not pyplot's, and the caller's settings come back afterwards."""
-    from matplotlib import rc_context, rcParamsDefault  # a fit that is only printed need not wait for it
-    from matplotlib.figure import Figure
+    from matplotlib import figure, rc_context, rcParamsDefault
 
     defaults = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
     with rc_context(defaults | STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
-        yield Figure((width, 3), layout="constrained")
+        yield figure.Figure((width, 3), layout="constrained")
 
 
 def image(chart: Chart) -> tuple[str, str]:

@@ -1,19 +1,12 @@
 """The logistic model's predictions beside the data."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ppl_models.checks.diagnostics import spread_out
 from ppl_models.core.maths import NUMPY
 from ppl_models.data.rows import bins
 from ppl_models.models.regression import Regression
-from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, RED, band, panels, short
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, RED, Figure, band, panels, short
 
 DRAWS, MOST_FEATURES, MOST_NAMED = 1_000, 12, 4
 

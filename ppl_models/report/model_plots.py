@@ -1,9 +1,6 @@
 """Which figures a built-in model gets."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,10 +8,8 @@ from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.models.simulation import sample_prior
 from ppl_models.report import dose_plots, logistic_plots
+from ppl_models.report.charts import Figure
 from ppl_models.report.page import Chart
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def prior(problem: Regression, figure: Figure) -> str:

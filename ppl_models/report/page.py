@@ -1,13 +1,10 @@
 """A result laid out for reading. The terminal and HTML are two renderings of a `Page`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from ppl_models.report.charts import Figure
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 TONES: dict[str, Tone] = {

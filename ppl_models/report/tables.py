@@ -8,9 +8,9 @@ import pandas as pd
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
 from ppl_models.checks.words import describe_gap
+from ppl_models.core.records import Baseline
 from ppl_models.core.summaries import STATISTICS
 from ppl_models.core.text import number
-from ppl_models.models.baseline import Baseline
 from ppl_models.models.parameters import Priors
 from ppl_models.report.page import Table
 from ppl_models.report.words import explain

@@ -7,14 +7,20 @@ from difflib import get_close_matches
 import numpy as np
 
 from ppl_models.backends.threads import one_thread
-from ppl_models.checks.agreement import Agreement, Gap, judge
+from ppl_models.checks.agreement import Agreement, Gap, Tolerances, judge
 from ppl_models.checks.dependence import joint_gaps
 from ppl_models.checks.diagnostics import on_scale
-from ppl_models.checks.margins import Margin, made_finite, marginal_gaps
-from ppl_models.checks.rarities import is_same_constant, rare_event_gaps, share_gap, stray_gaps
+from ppl_models.checks.margins import (
+    Margin,
+    is_same_constant,
+    made_finite,
+    marginal_gaps,
+    rare_event_gaps,
+    share_gap,
+    stray_gaps,
+)
 from ppl_models.core.elements import by_stem
 from ppl_models.core.errors import listed
-from ppl_models.core.tolerances import Tolerances
 from ppl_models.results.quantities import Quantities
 from ppl_models.results.sample import Sample
 

@@ -10,10 +10,9 @@ import torch
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks import diagnostics
-from ppl_models.checks.margins import Margin, made_finite
-from ppl_models.checks.rarities import RARE
+from ppl_models.checks.margins import RARE, Margin, made_finite
 from ppl_models.core.errors import listed
-from ppl_models.core.outline import Scale
+from ppl_models.core.records import Scale
 from ppl_models.core.summaries import summarise
 from ppl_models.problem import Problem
 

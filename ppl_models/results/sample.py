@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.checks import diagnostics
-from ppl_models.checks.diagnostics import Doubt
-from ppl_models.checks.reweighting import reweighted_summary
+from ppl_models.checks.diagnostics import Doubt, reweighted_summary
 from ppl_models.checks.survey import Survey
 from ppl_models.core.errors import InputError
-from ppl_models.core.outline import Outline
 from ppl_models.core.priors import NUMBER
-from ppl_models.core.record import Record
+from ppl_models.core.records import Outline, Record
 from ppl_models.data.columns import find
 from ppl_models.decision import CLEAR, Call, Decision, Event
 from ppl_models.engines.engine import Engine

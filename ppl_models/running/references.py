@@ -9,7 +9,7 @@ from ppl_models.checks.diagnostics import Doubt
 from ppl_models.checks.words import describe_gap
 from ppl_models.core.elements import stem
 from ppl_models.core.errors import InputError, listed
-from ppl_models.core.record import Record
+from ppl_models.core.records import Record
 from ppl_models.engines import METROPOLIS
 from ppl_models.results.derived import derive, with_derived
 from ppl_models.results.matching import Kind, aligned, as_sample, detached, elements_of, quantities_named, renamed

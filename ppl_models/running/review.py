@@ -6,18 +6,17 @@ import pandas as pd
 
 from ppl_models.checks.loo import Loo, loo
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
-from ppl_models.checks.sensitivity import power_scaling, resampled
-from ppl_models.core.outline import Note
-from ppl_models.core.record import Record
+from ppl_models.core.records import Baseline, Note, Record
 from ppl_models.core.text import in_words
 from ppl_models.engines import NUTS
 from ppl_models.engines.engine import Engine
-from ppl_models.models import catalogue
-from ppl_models.models.baseline import Baseline
+from ppl_models.models.dose_response import notes as dose_notes
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.logistic import notes as logistic_notes
 from ppl_models.models.other_priors import with_default_priors, with_rescaled_defaults
-from ppl_models.models.regression import Regression
+from ppl_models.models.regression import Regression, classical_fit
 from ppl_models.results.sample import Sample
-from ppl_models.results.sensitivity import Sensitivity, sensitivity
+from ppl_models.results.sensitivity import Sensitivity, power_scaling, resampled, sensitivity
 from ppl_models.running.run import Progress, Request, Task, first_trusted
 
 DEFAULTS = "the default priors"
@@ -44,7 +43,7 @@ class Review:
 
     @cached_property
     def baseline(self) -> Baseline | None:
-        return catalogue.baseline(self.problem) if self.problem else None
+        return classical_fit(self.problem) if self.problem else None
 
     @cached_property
     def predictive(self) -> list[PredictiveCheck]:
@@ -127,7 +126,10 @@ class Review:
     def _of_model(self) -> list[Note]:
         if not self.problem:
             return list(self.fit.origin.outline.cautions) if self.fit.origin else []
-        notes = catalogue.notes(self.problem, self.fit.draws, lambda: self.baseline)
+        if isinstance(mean := self.problem.mean, Curve):
+            notes = dose_notes.notes(mean, self.problem.observed, self.fit.draws)
+        else:
+            notes = logistic_notes.notes(mean, self.problem.observed, self.baseline.separated if self.baseline else ())
         if causes := [check.cause for check in self.predictive if check.cause]:
             advice = "The estimates and their intervals may mislead; look at the fit before using them."
             notes.append(Note("misfit", " ".join(["The model does not describe these data.", *causes[:3], advice])))

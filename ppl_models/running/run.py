@@ -11,9 +11,9 @@ from typing import Generic, Self
 import numpy as np
 
 from ppl_models.backends.threads import own_threads, require_device
+from ppl_models.checks.agreement import Tolerances
 from ppl_models.checks.survey import Survey
-from ppl_models.core.record import Record
-from ppl_models.core.tolerances import Tolerances
+from ppl_models.core.records import Record
 from ppl_models.decision import Decision
 from ppl_models.engines import METROPOLIS, NUTS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job

@@ -12,19 +12,11 @@ from ppl_models.backends.threads import one_thread
 from ppl_models.checks import screen, uniformity
 from ppl_models.data.rows import Arrays
 from ppl_models.models.simulation import simulate
-from ppl_models.report.page import Page
 from ppl_models.running.batch import Batch, fit_batch
-from ppl_models.studies import calibration_page, chunks
-from ppl_models.studies.calibration_results import LEVELS, Ranks
+from ppl_models.studies import chunks
+from ppl_models.studies.calibration_report import LEVELS, CalibrationStudy
 from ppl_models.studies.settings import Calibration
 from ppl_models.studies.study import Plan
-
-
-class CalibrationStudy(Ranks):
-    """`verdicts` has each engine's verdict, `calibrated` whether it passed, and `table` the figures."""
-
-    def page(self) -> Page:
-        return calibration_page.page(self)
 
 
 def calibrate(
@@ -51,7 +43,9 @@ def calibrate(
     # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from the data given.
     priors = plan.problem.priors
     plan = replace(plan, problem=replace(plan.problem, frozen_priors=priors))
-    store = chunks.Store(out, {"study": Ranks.kind, **plan.settings(plan.problem.model.resolved(priors))}, seed)
+    store = chunks.Store(
+        out, {"study": CalibrationStudy.kind, **plan.settings(plan.problem.model.resolved(priors))}, seed
+    )
     work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)
     (sums,) = chunks.run(work, [size], settings.trials, store, client, progress)
     return CalibrationStudy(plan, settings, store.seed, sums)

@@ -1,7 +1,5 @@
 """Operating characteristics: what each engine would conclude, over the trials that a design could produce."""
 
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,25 +16,17 @@ from ppl_models.data.rows import Arrays
 from ppl_models.decision import CASES
 from ppl_models.engines import METROPOLIS, YARDSTICKS
 from ppl_models.models import simulation
-from ppl_models.models.catalogue import BuiltIn, redesigned
-from ppl_models.models.dose_response.spec import DoseModel
-from ppl_models.report.page import Page
 from ppl_models.running.batch import Batch, fit_batch
-from ppl_models.studies import chunks, design_page
-from ppl_models.studies.design_results import DECISIONS, Characteristics, Scenario
+from ppl_models.specs import BuiltIn
+from ppl_models.specs.dose_response import DoseModel
+from ppl_models.studies import chunks
+from ppl_models.studies.design_report import DECISIONS, DesignStudy
+from ppl_models.studies.scenarios import Scenario, scenarios_of
 from ppl_models.studies.settings import Design, as_list
 from ppl_models.studies.study import Plan, built_in
 
-MAX_SCENARIOS = 1_000
 DECISION_OF_CASE = np.array([DECISIONS.index(decision) for decision, _ in CASES.values()])
 TOO_CLOSE = list(CASES).index("too close")
-
-
-class DesignStudy(Characteristics):
-    """`table` has a row for each scenario, engine, subject or quantity (`of`) and measure."""
-
-    def page(self) -> Page:
-        return design_page.page(self)
 
 
 def design(
@@ -69,7 +59,7 @@ def design(
     plan = Plan.of(model, frame, candidates, decision, engines, settings.ess)
     reference = next((engine for engine in YARDSTICKS if engine in plan.engines), METROPOLIS)
     plan = replace(plan, engines=list(dict.fromkeys([reference, *plan.engines])))
-    scenarios = _scenarios(plan, settings)
+    scenarios = scenarios_of(plan, settings)
     grid = {"grid": [list(scenario.labels.items()) for scenario in scenarios], "default priors": "each trial's own"}
     store = chunks.Store(out, {"study": DesignStudy.kind, **plan.settings(model), **grid}, seed)
     sizes = [plan.trials_per_chunk(scenario.analysis) for scenario in scenarios]
@@ -92,36 +82,6 @@ def _bare_design(model: BuiltIn, settings: Design) -> pd.DataFrame:
 def _stated(given: object) -> float | str:
     prior = parse_prior(given)
     return prior if isinstance(prior, float) else str(prior)
-
-
-def _scenarios(plan: Plan, settings: Design) -> list[Scenario]:
-    count = max(len(settings.n), 1) * max(len(settings.doses), 1) * math.prod(map(len, settings.truth.values()))
-    if not 0 < count <= MAX_SCENARIOS:
-        raise InputError(f"The grid has {count:,} scenarios; it needs from 1 to {MAX_SCENARIOS:,}.")
-    truths = [dict(zip(settings.truth, values, strict=True)) for values in itertools.product(*settings.truth.values())]
-    return [
-        _scenario(plan, n, doses, truth)
-        for n in settings.n or [0]
-        for doses in settings.doses or [[]]
-        for truth in truths
-    ]
-
-
-def _scenario(plan: Plan, n: int, doses: list[float], truth: Mapping[str, object]) -> Scenario:
-    """Without `n` or `doses`, those of the table."""
-    analysis = redesigned(plan.problem, n, doses) if n or doses else plan.problem
-    if plan.rule:
-        plan.rule.quantities(analysis.outline)
-    world, random = simulation.with_truth(analysis, truth), np.random.default_rng(0)
-    draws = int(np.clip(2**22 // world.observed.length, 1, 1_000)) if world.priors.free else 1
-    parameters, in_torch = simulation.sample_prior(world, draws, random), world.in_torch()
-    typical = simulation.with_new_outcomes(world, parameters[..., :1], random)
-    analysis = simulation.suited_to_rows(analysis.with_rows(typical.rows))
-    sizes = {"n": n, "doses": " ".join(f"{dose:g}" for dose in doses)}
-    labels = {key: value for key, value in sizes.items() if value} | {f"true {key}": truth[key] for key in truth}
-    known = {*world.outline.scales, *world.priors.explicit}
-    quantities = [name for name in plan.quantities(analysis) if name in known]
-    return Scenario(labels, world, analysis, quantities, in_torch.true_means(in_torch.priors.blocks(parameters)))
 
 
 @one_thread()

@@ -14,11 +14,9 @@ from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
 from ppl_models.engines.engine import Engine
 from ppl_models.families.links import IDENTITY
-from ppl_models.files.analysis import Analysis
+from ppl_models.files.analysis import Analysis, Recipe
 from ppl_models.files.folder import REPORT, RESULTS, Folder
-from ppl_models.files.recipe import Recipe
 from ppl_models.files.results import Json, write_json
-from ppl_models.models.catalogue import BuiltIn
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
@@ -26,6 +24,7 @@ from ppl_models.preparing import prepare
 from ppl_models.report import html, terminal
 from ppl_models.report.page import Page
 from ppl_models.running.batch import chunk_size
+from ppl_models.specs import BuiltIn
 from ppl_models.studies.settings import DEFAULT_ENGINES, Calibration
 
 MOST_TRIALS_PER_CHUNK, SLOW_TRIALS_PER_CHUNK = 250, 10

@@ -7,7 +7,7 @@ import numpy as np
 
 import ppl_models as ppl
 from ppl_models.core.text import in_words, number, percent
-from ppl_models.models.logistic.simulate import FEATURES
+from ppl_models.examples.simulate import FEATURES
 from ppl_models.report.charts import BLUE, ORANGE, RED, density
 from ppl_models.report.tables import interval
 from ppl_models.teach.views import View

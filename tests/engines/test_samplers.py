@@ -5,7 +5,7 @@ import torch
 from scipy import stats
 
 import ppl_models as ppl
-from ppl_models.backends.torch_priors import TorchPriors
+from ppl_models.backends.torch_parts import TorchPriors
 from tests.exact import emax_posterior, published_truth, scipy_priors, worst_gap
 
 EMAX = ppl.Emax(dose="dose", response="response")

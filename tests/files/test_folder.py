@@ -106,7 +106,7 @@ def test_data_on_another_drive_get_an_absolute_path(command, tmp_path, monkeypat
 
     data = ppl.example("go_no_go").data
     monkeypatch.setattr(
-        "ppl_models.files.recipe.os", type("os", (), {"path": type("path", (), {"relpath": other_drive})})
+        "ppl_models.files.analysis.os", type("os", (), {"path": type("path", (), {"relpath": other_drive})})
     )
     assert command("fit", data.with_name("go_no_go.toml"), "--out", tmp_path)[0] == 0
     assert ppl.load(tmp_path / "analysis.toml").data == Path(data).resolve()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ppl_models as ppl
-from ppl_models.backends.torch_priors import TorchPriors
+from ppl_models.backends.torch_parts import TorchPriors
 from ppl_models.checks import uniformity
 from ppl_models.models.regression import Regression
 

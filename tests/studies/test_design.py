@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import ppl_models as ppl
-from ppl_models.models.catalogue import redesigned
 from ppl_models.models.simulation import simulate
+from ppl_models.studies.scenarios import redesigned
 
 # With all else fixed and a flat prior, emax is estimated by a normal mean, and every figure is analytic.
 PRIORS = {"e0": 0, "emax": "normal(0, 1000)", "ed50": 1, "hill": 1, "sigma": 1}

@@ -1,12 +1,16 @@
-"""Calling the user's function with the user's data."""
+"""Calling the user's function with the user's data, and what is said of it in either library if that goes wrong."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from ppl_models.core.errors import InputError, listed
+
+Point = dict[str, np.ndarray]  # each variable's value
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,34 @@ def running(library: str) -> Iterator[None]:
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]
         raise InputError(f"The {library} model raised {type(error).__name__}: {first_line}") from error
+
+
+def discrete(name: str) -> InputError:
+    return InputError(
+        f"Variable {name!r} is discrete and not observed. The engines need continuous ones, so sum it out."
+    )
+
+
+def repeated(name: str, observed: Sequence[int], expected: Sequence[int]) -> InputError:
+    return InputError(
+        f"Variable {name!r} is observed with shape {tuple(observed)}, but its distribution has shape "
+        f"{tuple(expected)}, so broadcasting would count each observation many times. Give both the same shape."
+    )
+
+
+def first_bad(values: np.ndarray, good: np.ndarray) -> str:
+    """The first value that is not good and its place, in words. `good` may lack the trailing dimensions."""
+    if good.shape != values.shape[: good.ndim]:
+        values, good = np.broadcast_arrays(values, good)
+    place = tuple(np.argwhere(~np.atleast_1d(good))[0].tolist())[: good.ndim]
+    value = np.array2string(values[place], separator=", ", threshold=8, formatter={"float_kind": "{:g}".format})
+    return f"{value} at index {', '.join(map(str, place))}" if place else value
+
+
+def impossible(name: str, observed: np.ndarray | None, possible: np.ndarray) -> InputError:
+    if observed is None:
+        return InputError(f"Variable {name!r} has no density at any point that was tried. Check its arguments.")
+    return InputError(
+        f"Variable {name!r} is observed as {first_bad(observed, possible)}, which has no density at any point that "
+        "was tried. Check that value, and the predictors and arguments that go with it."
+    )

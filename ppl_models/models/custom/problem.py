@@ -1,6 +1,8 @@
 """The user's own model with its data. The torch engines run on the Pyro declaration if there is one."""
 
-from collections.abc import Hashable
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Self
@@ -11,9 +13,10 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.core.elements import element_names
-from ppl_models.core.errors import InputError
-from ppl_models.core.outline import Note, Outline, Scale
-from ppl_models.models.custom.sameness import POINTS, check_same_density
+from ppl_models.core.errors import InputError, listed
+from ppl_models.core.records import Note, Outline, Scale
+from ppl_models.core.text import number
+from ppl_models.models.custom.calling import Point
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 
 MAX_PARAMETERS = 1_000
 NO_DATA = Note("no-data", "The model has no observed variable, so these draws are of its prior.")
+POINTS = 8  # from each side, since their supports may differ
+REST = "the observed variables"
 
 
 def _names(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[str]]:
@@ -33,7 +38,7 @@ def _names(shapes: dict[str, tuple[int, ...]]) -> dict[str, list[str]]:
 class CustomProblem:
     is_code = True
 
-    def __init__(self, pyro: "PyroSide | None", pymc: "PymcSide | None") -> None:
+    def __init__(self, pyro: PyroSide | None, pymc: PymcSide | None) -> None:
         first = pyro or pymc
         assert first
         self.pyro, self.pymc, self.first = pyro, pymc, first
@@ -72,13 +77,55 @@ class CustomProblem:
             self.pymc.density.target(self) if self.pymc and not self.pyro else self.pyro_density().target(self.outline)
         )
 
-    def pyro_density(self) -> "PyroDensity":
+    def pyro_density(self) -> PyroDensity:
         assert self.pyro
         return self.pyro.density
 
-    def pymc_model(self) -> "pm.Model":
+    def pymc_model(self) -> pm.Model:
         assert self.pymc
         return self.pymc.model
 
     def pymc_inputs(self) -> tuple[Hashable, dict[str, np.ndarray]]:
         return self, {}
+
+
+def check_same_density(pyro: PyroSide, pymc: PymcSide, visited: Sequence[Point]) -> None:
+    for name in pyro.shapes | pymc.shapes:
+        if pyro.shapes.get(name) != pymc.shapes.get(name):
+            ours, theirs = (
+                f"has shape {side.shapes[name]}" if name in side.shapes else "is missing" for side in (pyro, pymc)
+            )
+            raise InputError(f"The two declarations part at {name!r}, which {ours} in Pyro and {theirs} in PyMC.")
+    points = [*pyro.random_points(POINTS), *pymc.random_points(POINTS), *visited]
+    sides = [[side.log_densities(point) for point in points] for side in (pyro, pymc)]
+    shared = [name for name in sides[0][0] if name in sides[1][0]]
+
+    def by_name(found: dict[str, float]) -> list[float]:
+        """Observed variables and factors may go by other names, so those that do are compared as one sum."""
+        return [*(found[name] for name in shared), sum(found[name] for name in found if name not in shared)]
+
+    terms = np.array([[by_name(each) for each in side] for side in sides])  # (side, point, term)
+    names, finite = [*map(repr, shared), REST], np.isfinite(terms)
+    for name in pyro.shapes:
+        column = shared.index(name)
+        if (finite[0, :, column] != finite[1, :, column]).any():
+            raise InputError(f"The two declarations part at {name!r}: one allows values that the other rules out.")
+
+    terms = terms[:, finite.all((0, 2))]
+    if terms.shape[1] < 3:
+        raise InputError("The log density is not finite at most random points, so the declarations cannot be compared.")
+    gaps, slack = (terms[0] - terms[1], 1e-6 + 1e-5 * np.abs(terms).max(0))  # single-precision data round that much
+
+    def varies(gap: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        anchor = np.take_along_axis(gap, allowed.argmin(0)[None], 0)
+        return (np.abs(gap - anchor) > allowed + allowed.min(0)).any(0)
+
+    parted = varies(gaps, slack)
+    total = gaps[:, parted].sum(1)
+    if parted.any() and varies(total, slack[:, parted].sum(1)):  # unless a term has only moved between variables
+        raise InputError(
+            "The two declarations part at "
+            f"{listed(name for name, apart in zip(names, parted, strict=True) if apart)}: the gap "
+            f"between their log densities varies by {number(np.ptp(total))} over random points. Check the arguments "
+            "there; a variance or a precision passed as an sd is the classic slip."
+        )

@@ -13,10 +13,8 @@ from torch import Tensor
 
 from ppl_models.backends.pymc_target import QUICK, PymcDensity, Rows, pieces
 from ppl_models.core.errors import InputError
-from ppl_models.core.outline import Scale
-from ppl_models.models.custom import complaints
-from ppl_models.models.custom.calling import Call, running
-from ppl_models.models.custom.sameness import Point
+from ppl_models.core.records import Scale
+from ppl_models.models.custom.calling import Call, Point, discrete, impossible, repeated, running
 
 SCALES: dict[str, Scale] = {"log": "log", "logodds": "logit", "simplex": "logit"}
 TRIES = 200  # points at which to look for some density
@@ -59,7 +57,7 @@ class PymcSide:
         at_start = self._terms(start)
         for name, values in observed.items():
             if at_start[name].size > values.size > 1:
-                raise complaints.repeated(name, values.shape, at_start[name].shape)
+                raise repeated(name, values.shape, at_start[name].shape)
         possible = {name: np.isfinite(term) for name, term in at_start.items()}
         for spread in np.geomspace(0.1, 30, TRIES):
             if all(each.all() for each in possible.values()):
@@ -68,7 +66,7 @@ class PymcSide:
             possible = {name: each | np.isfinite(terms[name]) for name, each in possible.items()}
         for name, each in possible.items():
             if not each.all():
-                raise complaints.impossible(name, observed.get(name), each)
+                raise impossible(name, observed.get(name), each)
 
     def random_points(self, count: int) -> list[Point]:
         moved = np.random.default_rng(0).normal(self.density.start, 1, (count, len(self.density.start)))
@@ -101,7 +99,7 @@ def _supported(model: object) -> pm.Model:
                 "missing values as a variable of their own."
             )
     if model.discrete_value_vars:
-        raise complaints.discrete(model.discrete_value_vars[0].name)
+        raise discrete(model.discrete_value_vars[0].name)
     everything = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
     if any(each.owner and isinstance(each.owner.op, MinibatchOp | MinibatchRandomVariable) for each in everything):
         raise InputError("With `pm.Minibatch` or `total_size` a model has no fixed posterior. Give all the data.")

@@ -13,8 +13,8 @@ from torch.distributions import constraints
 
 from ppl_models.backends.pyro_target import Distribution, Message, PyroDensity, sample_sites
 from ppl_models.backends.target import Target
-from ppl_models.core.outline import Outline
-from ppl_models.models.custom import complaints
+from ppl_models.core.records import Outline
+from ppl_models.models.custom.calling import discrete
 from ppl_models.models.custom.pyro_bounds import WRAPPERS, mask_of, moves, undefined
 from ppl_models.models.custom.torch_mode import UsersTorch
 
@@ -42,12 +42,12 @@ class UsersDensity(PyroDensity):
             base = base.base_dist
         if isinstance(base, torch.distributions.VonMises):  # it claims the real line, along which it repeats
             return constraints.interval(-math.pi, math.pi)
-        component = getattr(base, "component_distribution", prior)  # a mixture has its components' support
+        component: Distribution = getattr(base, "component_distribution", prior)  # of a mixture
         return prior.support if moves(component.support) else component.support
 
     def _discover(self, message: Message) -> Tensor:
         if message["fn"].support.is_discrete:
-            raise complaints.discrete(message["name"])
+            raise discrete(message["name"])
         return super()._discover(message)
 
     def vectorise(self) -> str | None:

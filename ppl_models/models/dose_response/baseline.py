@@ -1,25 +1,108 @@
-"""The classical fit of a dose-response model: least squares, or maximum likelihood for events."""
+"""The classical fit: one curve for all groups by least squares, or by maximum likelihood for events."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from ppl_models.core.maths import NUMPY
+from ppl_models.core.records import Baseline
+from ppl_models.data.rows import single
 from ppl_models.families.binomial import Binomial
 from ppl_models.families.named import NamedFamily
-from ppl_models.models.baseline import Baseline
-from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.dose_response.form import Form
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Resolved
+from ppl_models.shapes.shape import Doses
+
+MOST_ARMS = 5_000  # on which to search for a start
 
 
-def least_squares(curve: Curve, observed: Observed, stated: Resolved) -> Baseline | None:
+class PooledFit:
+    """Its variables are steps from a start, for each free parameter or, if that is positive, its log."""
+
+    def __init__(self, form: Form, terms: Sequence[str], doses: np.ndarray, data: Observed, stated: Resolved) -> None:
+        self.shape, self.family, self.groups, self.terms = form.shape, form.family, form.groups, terms
+        self.arms, self.subjects = single(data.arms), data.rows["subjects"].sum()
+        self.dose = Doses.of(NUMPY, self.arms["dose"], doses[-1])
+        self.observed, self.weight = self.family.working_response(self.arms)
+        numbers = {name: value for name, value in stated.items() if isinstance(value, float)}
+        self.fixed = {name: value for name, value in numbers.items() if name not in self.groups.varied}
+        self.sigma = self.fixed.get("sigma") if self.family.has_sigma else 1.0  # None if it must be estimated
+
+        search, self.logged = self.shape.search(doses[doses > 0]), self.shape.positive
+        self.free = [name for name in ("e0", "emax", *search, *terms) if name not in self.fixed]
+        self.limit = np.array([search[name][1] if name in search else np.inf for name in self.free])
+        axes = {name: [self.fixed[name]] if name in self.fixed else search[name][0] for name in search}
+        self.start = self._start(axes)
+        size = np.ptp(self.observed) or 1.0
+        units = {"e0": size, "emax": size} | {term: size / sd[0] for term, sd in data.spreads(terms, stated).items()}
+        self.unit = np.array([units.get(name, 1.0) for name in self.free])
+
+    def _start(self, axes: Mapping[str, Sequence[float] | np.ndarray]) -> dict[str, float]:
+        """The best of a grid of the shape's parameters, given which the rest is a straight-line regression."""
+        grid = {name: each.ravel() for name, each in zip(axes, np.meshgrid(*axes.values()), strict=True)}
+        some = slice(None, None, max(1, len(self.weight) // MOST_ARMS))
+        x = self.shape.fraction(NUMPY, Doses.of(NUMPY, self.dose.amount[some, None], self.dose.top), grid.__getitem__)
+        weight, y = self.weight[some] / self.weight[some].sum(), self.observed[some]
+        xy, xx = (weight * (y - weight @ y)) @ x, weight @ (x - weight @ x) ** 2 + 1e-12
+        best = np.argmax(xy**2 / xx)
+        emax = xy[best] / xx[best]
+        found = {name: np.log(each[best]) if name in self.logged else each[best] for name, each in grid.items()}
+        return {"e0": weight @ y - emax * (weight @ x[:, best]), "emax": emax, **found} | dict.fromkeys(self.terms, 0.0)
+
+    def values(self, variables: np.ndarray) -> dict[str, float]:
+        moved = {name: self.start[name] + step for name, step in zip(self.free, variables * self.unit, strict=True)}
+        return {name: np.exp(value) if name in self.logged else value for name, value in moved.items()} | self.fixed
+
+    def mean(self, variables: np.ndarray) -> np.ndarray:
+        values = self.values(variables)
+        curve = values["e0"] + values["emax"] * self.shape.fraction(NUMPY, self.dose, values.__getitem__)
+        return curve + self.arms["x"] @ [values[term] for term in self.terms] if self.terms else curve
+
+    def residuals(self, variables: np.ndarray) -> np.ndarray:
+        values = self.values(variables)
+        return self.family.residuals(self.arms, self.mean(variables), [values[term] for term in self.terms])
+
+    def solve(self) -> np.ndarray:
+        origin, bounds = np.zeros(len(self.free)), (-self.limit, self.limit)
+        size = np.linalg.norm(self.residuals(origin)) or 1.0
+        precisely = partial(scipy.optimize.least_squares, ftol=1e-13, xtol=1e-13, gtol=1e-13)
+        return precisely(lambda at: self.residuals(at) / size, origin, "3-point", bounds).x
+
+    def slopes(self, variables: np.ndarray) -> np.ndarray:
+        """The derivatives of the arms' means, as (arm, variable)."""
+        return np.atleast_2d(scipy.optimize.approx_fprime(variables, self.mean, 1e-6))
+
+    def separate_estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's values of what varies, by one Gauss-Newton step, and their variances: (group, varied)."""
+        best, varied = self.solve(), self.groups.varied
+        root_weight, columns = np.sqrt(self.weight), [self.free.index(name) for name in varied]
+        slopes = self.slopes(best)[:, columns] * root_weight[:, None]
+        residuals = (self.observed - self.mean(best)) * root_weight
+        steps, variances, left = [], [], 0.0
+        for group in range(len(self.groups.labels)):
+            x, y = slopes[self.arms["group"] == group], residuals[self.arms["group"] == group]
+            covariance = np.linalg.inv(x.T @ x + 1e-9 * (slopes**2).sum() * np.eye(len(varied)))
+            steps.append(covariance @ x.T @ y)
+            variances.append(covariance.diagonal())
+            left += np.sum((y - x @ steps[-1]) ** 2)
+        if self.sigma is None:
+            freedom = self.subjects - np.size(steps)
+            noise = (left + self.arms["scatter_y"][-1] ** 2) / freedom if freedom > 0 else np.inf
+        else:
+            noise = self.sigma**2
+        start, unit = np.array([self.start[name] for name in varied]), self.unit[columns]
+        return start + (best[columns] + steps) * unit, np.array(variances) * noise * unit**2
+
+
+def least_squares(fit: PooledFit) -> Baseline | None:
     """None with groups or a further family, which have no classical counterpart here. What does not exist is NaN."""
-    if curve.groups.labels or isinstance(observed.family, NamedFamily):
+    if fit.groups.labels or isinstance(fit.family, NamedFamily) or not fit.free:
         return None
-    fit, of_events = curve.pooled(observed, stated), isinstance(observed.family, Binomial)
-    if not fit.free:
-        return None
+    of_events = isinstance(fit.family, Binomial)
     best = fit.solve()
     values, squares = fit.values(best), float(np.sum(fit.residuals(best) ** 2))
     if of_events:

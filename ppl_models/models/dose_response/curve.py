@@ -4,30 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.core.maths import NUMPY, Parameter
-from ppl_models.core.outline import Outline, Scale
 from ppl_models.core.priors import Normal, Prior, StudentT
+from ppl_models.core.records import Outline, Scale
 from ppl_models.data.columns import Columns
+from ppl_models.data.encoder import Encoder
 from ppl_models.data.rows import Arrays, single
-from ppl_models.families.family import Family
 from ppl_models.models.dose_response import defaults, ridge
-from ppl_models.models.dose_response.form import Form
-from ppl_models.models.dose_response.groups import Groups
-from ppl_models.models.dose_response.pooled import PooledFit
+from ppl_models.models.dose_response.baseline import PooledFit
+from ppl_models.models.dose_response.form import Form, Groups
 from ppl_models.models.dose_response.quantities import DoseQuantities, effect_name
-from ppl_models.models.mean import Mean
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
-from ppl_models.shapes.shape import Shape
 
 if TYPE_CHECKING:
-    import pymc as pm
-    import torch
+    from pymc import Model
 
     from ppl_models.models.dose_response.in_torch import CurveInTorch
 
@@ -36,61 +32,55 @@ RICH = 4.0  # the variance between groups, in variances of one group's estimate,
 
 
 @dataclass(frozen=True, eq=False)
-class Curve(Mean):
+class Curve:
+    encoder: Encoder
     column: str  # of the doses
-    shape: Shape
-    groups: Groups
+    form: Form
     quantities: DoseQuantities
 
-    def layout(self, family: Family) -> Layout:
-        own, groups = list(family.default_priors(1.0)), self.groups
-        scalars = {name: [name] for name in ("e0", "emax", *self.shape.parameters, *own)}
+    @property
+    def groups(self) -> Groups:
+        return self.form.groups
+
+    @cached_property
+    def layout(self) -> Layout:
+        own, groups = list(self.form.family.default_priors(1.0)), self.groups
+        scalars = {name: [name] for name in ("e0", "emax", *self.form.shape.parameters, *own)}
         covariates = {"covariates": self.encoder.terms} if self.encoder.terms else {}
-        positive = [*self.shape.positive, *own, *(f"{name}_sd" for name in groups.varied)]
+        positive = [*self.form.shape.positive, *own, *(f"{name}_sd" for name in groups.varied)]
         hidden = {each for name in groups.varied for each in groups.coordinates(name)}
         return Layout(scalars | covariates | groups.blocks(), self.encoder, positive, hidden)
 
     def default_priors(self, observed: Observed, stated: Resolved) -> dict[str, Prior]:
-        return defaults.default_priors(self.shape, self.groups, self.encoder.terms, observed, stated)
-
-    def sample_prior(self, priors: Priors, count: int, random: np.random.Generator) -> Arrays:
-        """The centred values are drawn again, around the shared parameters that were drawn."""
-        drawn = super().sample_prior(priors, count, random)
-        value: Parameter = {**priors, **drawn}.__getitem__
-        for name in self.groups.centred:
-            for each in self.groups.coordinates(name):
-                drawn[each] = random.normal(self.groups.shared(NUMPY, value, name), value(f"{name}_sd"), count)
-        return drawn
+        return defaults.default_priors(self.form, self.encoder.terms, observed, stated)
 
     def derived_scales(self, priors: Priors) -> dict[str, Scale]:
         return self.groups.derived_scales() | self.quantities.scales()
 
     def outline(self, priors: Priors) -> Outline:
-        asked, potency, target = self.quantities, self.shape.potency, self.quantities.target
+        asked, potency, target = self.quantities, self.form.shape.potency, self.quantities.target
         benefit = effect_name(asked.top)
         potencies = dict.fromkeys([*filter(None, [potency]), *asked.of_asymptote, *asked.of_top], benefit)
         for label in self.groups.labels if potency else ():
             own = f"emax[{label}]" if "emax" in self.groups.varied else benefit
             potencies |= {f"{stem}[{label}]": own for stem in (potency, f"log_{potency}", f"{potency}_z")}
         direction = None if target is None else "higher" if target > 0 else "lower"
-        title, scales = f"{self.shape.title} dose-response model", priors.scales | self.derived_scales(priors)
+        title, scales = f"{self.form.shape.title} dose-response model", priors.scales | self.derived_scales(priors)
         return Outline(title, list(priors.free), priors.sites, scales, {}, benefit, potencies, direction)
 
     def groupings(self, table: Columns, observed: Observed, fitted: np.ndarray) -> Arrays:
         cells = {"the doses within groups": observed.rows["arm"][0].astype(str)} if self.groups.labels else {}
         return {self.column: observed.rows["dose"][0], **cells, **{name: table[name] for name in self.encoder.numeric}}
 
-    def size(self, observed: Observed) -> int:
-        return observed.arms["dose"].shape[1]
-
+    @property
     def batch_key(self) -> Hashable:
         return self.encoder.predictors, self.quantities.tested.tobytes(), self.groups
 
     def pooled(self, observed: Observed, stated: Resolved) -> PooledFit:
-        return PooledFit(self.shape, self.groups, self.encoder.terms, self.quantities.tested, observed, stated)
+        return PooledFit(self.form, self.encoder.terms, self.quantities.tested, observed, stated)
 
     def centring(self, names: tuple[str, ...]) -> Self:
-        return replace(self, groups=replace(self.groups, centred=names))
+        return replace(self, form=replace(self.form, groups=replace(self.groups, centred=names)))
 
     def suited_to(self, observed: Observed, stated: Resolved) -> Self:
         """If the data choose, they centre the parameters on which the groups clearly differ."""
@@ -110,23 +100,20 @@ class Curve(Mean):
             arms |= ridge.ridge_data(*family.working_response(arms), e0, emax)
         return arms
 
-    def in_torch(self, observed: Observed, priors: Priors, device: str | torch.device = "cpu") -> CurveInTorch:
+    def in_torch(self, observed: Observed, priors: Priors, device: str = "cpu") -> CurveInTorch:
         from ppl_models.models.dose_response.in_torch import CurveInTorch
 
-        form = Form(self.shape, observed.family, self.groups)
-        return CurveInTorch(observed, priors, device, form, self._arms(observed, priors), self.quantities)
+        return CurveInTorch(observed, priors, device, self.form, self._arms(observed, priors), self.quantities)
 
     def in_pyro(self, observed: Observed, priors: Priors) -> Callable[[], None]:
         from ppl_models.models.dose_response.in_pyro import declare
 
-        form = Form(self.shape, observed.family, self.groups)
-        return declare(form, priors.blocks, single(self._arms(observed, priors)))
+        return declare(self.form, priors.blocks, single(self._arms(observed, priors)))
 
-    def in_pymc(self, observed: Observed, priors: Priors) -> pm.Model:
+    def in_pymc(self, observed: Observed, priors: Priors) -> Model:
         from ppl_models.models.dose_response.in_pymc import declare
 
-        form = Form(self.shape, observed.family, self.groups)
-        return declare(form, priors.blocks, self.pymc_inputs(observed, priors))
+        return declare(self.form, priors.blocks, self.pymc_inputs(observed, priors))
 
     def pymc_inputs(self, observed: Observed, priors: Priors) -> Inputs:
         arms = single(self._arms(observed, priors))
@@ -134,4 +121,4 @@ class Curve(Mean):
             estimates, variances = self.pooled(observed, priors.stated).separate_estimates()
             pairs = np.nan_to_num(np.stack([1 / variances, estimates / variances], axis=-1), posinf=0, neginf=0)
             arms |= {f"{name}_alone": pairs[:, at] for at, name in enumerate(self.groups.varied)}
-        return Inputs((type(self.shape), type(observed.family)), priors.blocks.values(), arms, PER_ARM)
+        return Inputs((type(self.form.shape), type(observed.family)), priors.blocks.values(), arms, PER_ARM)

@@ -8,7 +8,7 @@ from ppl_models.core.priors import HalfNormal, Normal, Prior
 from ppl_models.data.rows import each
 from ppl_models.families.family import Family
 from ppl_models.families.links import IDENTITY, LOGIT
-from ppl_models.models.dose_response.groups import LINEAR, Groups
+from ppl_models.models.dose_response.form import LINEAR, Form
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Resolved
 from ppl_models.shapes.shape import Shape
@@ -18,10 +18,8 @@ EMAX_WIDTH = 5.0  # in sds of the response: wider, since the asymptote may lie w
 LOG_SD = HalfNormal(0.7)  # of a potency's log among groups
 
 
-def default_priors(
-    shape: Shape, groups: Groups, terms: Sequence[str], observed: Observed, stated: Resolved
-) -> dict[str, Prior]:
-    rows, family = observed.rows, observed.family
+def default_priors(form: Form, terms: Sequence[str], observed: Observed, stated: Resolved) -> dict[str, Prior]:
+    rows, shape, family, groups = observed.rows, form.shape, form.family, form.groups
     centre, scale = family.centre_and_scale(rows, stated)
     active = (rows["dose"] > 0) & rows["informative"]
     lowest, top = np.where(active, rows["dose"], np.inf).min(1), (active * rows["dose"]).max(1)

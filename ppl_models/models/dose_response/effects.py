@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ppl_models.backends.torch_maths import TORCH
-from ppl_models.backends.torch_priors import Blocks
+from ppl_models.backends.torch_parts import TORCH, Blocks
 from ppl_models.families.links import IDENTITY, Link
 from ppl_models.models.dose_response.quantities import DoseQuantities
 from ppl_models.shapes.shape import Doses, Shape

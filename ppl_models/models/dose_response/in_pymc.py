@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.backends.pymc_parts import PYMC, Near, Variable, declare_inputs, observe, sample, sample_around
+from ppl_models.backends.pymc_parts import PYMC, Near, Variable, Variables, declaring, observe, sample, sample_around
 from ppl_models.core.blocks import Block
 from ppl_models.models.dose_response import pymc_model
 from ppl_models.models.dose_response.form import Form
@@ -16,9 +16,10 @@ from ppl_models.shapes.shape import Doses
 
 
 def declare(form: Form, blocks: Mapping[str, Block], inputs: Inputs) -> pm.Model:
-    with pm.Model(model=None) as declaration:
-        variable = Sampling(form, blocks, inputs)
-        arms, outcome = variable.arms, form.outcome(pymc_model, observe)
+    with declaring(inputs) as (declaration, arms):
+        if "scatter_x" in arms:
+            arms["scatter_x"] = pt.stack(arms["scatter_x"]).T
+        variable, outcome = Sampling(form, blocks, arms), form.outcome(pymc_model, observe)
         by_arm = form.groups.by_row(PYMC, variable, lambda each: each[arms["group"]])
         pymc_model.model(by_arm, variable.dose, arms, variable.curve, outcome)
         pm.Potential("within_arms", pt.as_tensor(form.family.remainder(PYMC, arms, variable)))
@@ -28,10 +29,8 @@ def declare(form: Form, blocks: Mapping[str, Block], inputs: Inputs) -> pm.Model
 class Sampling:
     """Declares each block of parameters when it is first asked for."""
 
-    def __init__(self, form: Form, blocks: Mapping[str, Block], inputs: Inputs) -> None:
-        self.form, self.blocks, self.arms = form, blocks, declare_inputs(inputs)
-        if "scatter_x" in self.arms:
-            self.arms["scatter_x"] = pt.stack(self.arms["scatter_x"]).T
+    def __init__(self, form: Form, blocks: Mapping[str, Block], arms: Variables) -> None:
+        self.form, self.blocks, self.arms = form, blocks, arms
         self.dose, self.curve = Doses.of(PYMC, self.arms["dose"], self.arms["top"]), form.curve(pymc_model, PYMC)
         self.declared: dict[str, Variable] = {}
 

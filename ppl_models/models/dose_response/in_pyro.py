@@ -8,7 +8,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from ppl_models.backends.pyro_parts import PYRO, observe, sample
+from ppl_models.backends.pyro_parts import PYRO, as_tensors, observe, sample
 from ppl_models.core.blocks import Block
 from ppl_models.data.rows import Arrays
 from ppl_models.models.dose_response import pyro_model
@@ -17,7 +17,7 @@ from ppl_models.shapes.shape import Doses
 
 
 def declare(form: Form, blocks: Mapping[str, Block], arrays: Arrays) -> Callable[[], None]:
-    arms, groups = {name: torch.tensor(array) for name, array in arrays.items()}, form.groups
+    arms, groups = as_tensors(arrays), form.groups
     dose, centred = Doses.of(PYRO, arms["dose"], arms["top"]), {groups.block(name): name for name in groups.centred}
     curve, outcome = form.curve(pyro_model, PYRO), form.outcome(pyro_model, observe)
 

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
-from ppl_models.backends.torch_maths import TORCH, Tensors, as_tensors, log_likelihood
-from ppl_models.backends.torch_priors import LOG_ROOT_2PI, Blocks
+from ppl_models.backends.torch_parts import LOG_ROOT_2PI, TORCH, Blocks, Device, Tensors, as_tensors, log_likelihood
 from ppl_models.core.maths import Parameter
 from ppl_models.data.rows import Arrays
 from ppl_models.families.links import IDENTITY
@@ -29,16 +28,10 @@ MOST_TRUE_MEANS = 12
 
 class CurveInTorch(InTorch):
     def __init__(
-        self,
-        observed: Observed,
-        priors: Priors,
-        device: str | torch.device,
-        form: Form,
-        arms: Arrays,
-        quantities: DoseQuantities,
+        self, observed: Observed, priors: Priors, device: Device, form: Form, arms: Arrays, asked: DoseQuantities
     ) -> None:
         super().__init__(observed, priors, device)
-        self.form, self.quantities, self.arms = form, quantities, as_tensors(arms, device)
+        self.form, self.quantities, self.arms = form, asked, as_tensors(arms, device)
         self.dose = Doses.of(TORCH, self.arms["dose"], self.arms["top"])
         self.curve, self.outcome = form.curve(torch_model, TORCH), form.outcome(torch_model, log_likelihood)
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from ppl_models.core.elements import stem
 from ppl_models.core.errors import listed
-from ppl_models.core.outline import Note
+from ppl_models.core.records import Note
 from ppl_models.core.summaries import summarise
 from ppl_models.core.text import number, percent
 from ppl_models.data.columns import Columns, fold
+from ppl_models.data.subjects import MOST_ARMS
 from ppl_models.families.links import IDENTITY
 from ppl_models.models.dose_response.curve import Curve
-from ppl_models.models.dose_response.reading import MOST_ARMS
 from ppl_models.models.observed import Observed
 
 FAR = 1.25  # times the top dose
@@ -29,24 +29,23 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
         found.append(Note("unreplicated", message))
     if _rule_reads_asymptote(curve) and (doubt := _unidentified(curve, draws)):
         found.append(Note("unidentified", f"{doubt} The rule reads one of them."))
-    if far := [
-        f"{dose:g}" for dose in curve.quantities.effects.values() if not doses[0] / FAR <= dose <= FAR * doses[-1]
-    ]:
+    asked = curve.quantities.effects.values()
+    if far := [f"{dose:g}" for dose in asked if not doses[0] / FAR <= dose <= FAR * doses[-1]]:
         message = (
             f"Dose {listed(far)} lies outside the tested doses ({doses[0]:g} to {doses[-1]:g}). The effect "
-            f"there rests on the shape of the {curve.shape.title} curve, which the data cannot check."
+            f"there rests on the shape of the {curve.form.shape.title} curve, which the data cannot check."
         )
         found.append(Note("extrapolation", message))
     return found
 
 
 def _rule_reads_asymptote(curve: Curve) -> bool:
-    of_asymptote = {curve.shape.potency, f"log_{curve.shape.potency}", "emax", *curve.quantities.of_asymptote}
+    of_asymptote = {curve.form.shape.potency, f"log_{curve.form.shape.potency}", "emax", *curve.quantities.of_asymptote}
     return any(stem(fold(name)) in of_asymptote for name in curve.quantities.wanted)
 
 
 def _unidentified(curve: Curve, draws: Mapping[str, np.ndarray]) -> str | None:
-    name, doses = curve.shape.potency, curve.quantities.tested
+    name, doses = curve.form.shape.potency, curve.quantities.tested
     if not name or name not in draws:
         return None
     figures, lowest, top = summarise(draws[name]), doses[doses > 0][0], doses[-1]

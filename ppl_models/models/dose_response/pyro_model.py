@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from ppl_models.backends.torch_maths import Tensors
+from ppl_models.backends.torch_parts import Tensors
 from ppl_models.core.maths import Parameter
 from ppl_models.shapes.shape import Doses
 

@@ -1,47 +1,47 @@
 """The logistic model's torch declaration at speed, and its derived quantities."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from ppl_models.backends.target import Target
-from ppl_models.backends.torch_priors import Blocks
+from ppl_models.backends.torch_parts import Blocks, Device
 from ppl_models.core.priors import Normal
 from ppl_models.data.rows import Arrays
+from ppl_models.families.binomial import log_ways
 from ppl_models.models.in_torch import InTorch
 from ppl_models.models.logistic import torch_model
-from ppl_models.models.logistic.arrays import declared, design
-from ppl_models.models.logistic.products import binary_log_likelihood
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors
 
 TILE = 256  # rows at a time, so that their logits stay in the processor's cache
+LOG2_E = math.log2(math.e)
 
 
 class LinearInTorch(InTorch):
-    def __init__(
-        self, observed: Observed, priors: Priors, device: str | torch.device, origin: np.ndarray, candidates: Arrays
-    ) -> None:
+    def __init__(self, observed: Observed, priors: Priors, device: Device, centred: bool, candidates: Arrays) -> None:
         super().__init__(observed, priors, device)
-        self.origin, self.candidates, self.terms = origin, candidates, priors.layout.encoder.terms
+        self.centred, self.candidates, self.terms = centred, candidates, priors.layout.encoder.terms
         self.log_concave = all(isinstance(prior, Normal) for prior in priors.free.values())
 
     @cached_property
     def _tiles(self) -> tuple[Tensor, list[Callable[[Tensor], Tensor]]]:
         """The binomial coefficients, and the rest of each tile's log likelihood."""
-        arrays = declared(self.observed.rows, self.origin)
-        data = {name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()}
-        whole = data["x"], data["events"][..., None], data["trials"][..., None]
-        tiles = [
-            binary_log_likelihood(x, events, trials)
-            if trials.max() <= 1
-            else partial(torch_model.log_likelihood, x=x, events=events, trials=trials)
-            for x, events, trials in zip(*(each.split(TILE, 1) for each in whole), strict=True)
-        ]
-        return data["log_ways"][:, None, None], tiles
+        rows = self.observed.rows
+        whole = (
+            self.observed.with_intercept(rows["x"], self.centred),
+            rows["outcome"][..., None],
+            rows["weight"][..., None],
+        )
+        split = [torch.as_tensor(array, device=self.device).split(TILE, 1) for array in whole]
+        ways = log_ways(rows["outcome"], rows["weight"]).sum(1)
+        return torch.as_tensor(ways, device=self.device)[:, None, None], list(map(_log_likelihood_of, *split))
 
     def log_likelihood(self, blocks: Blocks) -> Tensor:
         total, tiles = self._tiles
@@ -54,7 +54,8 @@ class LinearInTorch(InTorch):
         return self.priors.target(self.log_likelihood, self.observed.length, unimodal=self.log_concave)
 
     def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
-        return torch.as_tensor(design(rows["x"], self.origin), device=self.device) @ blocks["coefficients"]
+        x = self.observed.with_intercept(rows["x"], self.centred)
+        return torch.as_tensor(x, device=self.device) @ blocks["coefficients"]
 
     def derive(self, blocks: Blocks) -> dict[str, Tensor]:
         points = np.array([np.zeros(len(self.terms)), *self.candidates.values()])
@@ -69,3 +70,30 @@ class LinearInTorch(InTorch):
         risks = self.linear(blocks, rows).sigmoid().mean(-1)[0].numpy()
         overall = {f"P({self.observed.family.outcome.name})": float(np.average(risks, weights=rows["weight"][0]))}
         return overall | {f"p[{name}]": float(derived[f"p[{name}]"].mean()) for name in self.candidates}
+
+
+def _log_likelihood_of(x: Tensor, events: Tensor, trials: Tensor) -> Callable[[Tensor], Tensor]:
+    """For outcomes of 0 or 1 the declaration's sum of logs is the log of one product, at a quarter of the cost."""
+    if trials.max() > 1:
+        return partial(torch_model.log_likelihood, x=x, events=events, trials=trials)
+    # A row's outcome has probability sigmoid(± logit). A row of padding becomes zero, and so counts one half.
+    signed = (x * (2 * events - trials)).mT.contiguous()
+    padding = math.log(2) * (1 - trials).sum(1)
+    return lambda coefficients: (padding + _SumLogSigmoid.apply(coefficients, signed))[:, None]
+
+
+class _SumLogSigmoid(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, coefficients: Tensor, signed: Tensor) -> Tensor:
+        inverses = (coefficients.mT @ (signed * -LOG2_E)).exp2_().add_(1)  # 1 / probability; exp2 is the quicker
+        context.inverses, context.signed = inverses, signed
+        total = inverses.prod(-1).log_().neg_()
+        overflowed = total.isinf()
+        if overflowed.any():
+            points = overflowed.any(0)
+            total[:, points] = logsigmoid(coefficients.mT[:, points] @ signed).sum(-1)
+        return total
+
+    @staticmethod
+    def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        return context.signed @ (1 - 1 / context.inverses).mT * upstream[0][:, None], None

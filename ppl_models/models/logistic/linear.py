@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.core.outline import Candidates, Outline, Scale
 from ppl_models.core.priors import Normal, Prior
+from ppl_models.core.records import Candidates, Outline, Scale
 from ppl_models.data.columns import Columns, fold
+from ppl_models.data.encoder import Encoder
 from ppl_models.data.rows import Arrays, each, single
-from ppl_models.families.family import Family
-from ppl_models.models.logistic.arrays import declared
-from ppl_models.models.mean import EACH_ROW, Mean
+from ppl_models.families.binomial import log_ways
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
 
 if TYPE_CHECKING:
-    import pymc as pm
-    import torch
+    from pymc import Model
 
-    from ppl_models.models.in_torch import InTorch
+    from ppl_models.models.logistic.in_torch import LinearInTorch
 
 DEFAULT_SD = 2.5
+EACH_ROW = "the rows"  # the grouping in which each row is a bin
 INTERCEPTS = ("intercept", "centred_intercept")
 
 
@@ -36,7 +35,8 @@ def is_centred(names: Collection[str]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Mean):
+class Linear:
+    encoder: Encoder
     candidates: Candidates
     centred: bool
 
@@ -46,10 +46,13 @@ class Linear(Mean):
         values = {column: np.array([each[column] for each in self.candidates.values()]) for column in columns}
         return self.encoder.encode(values, len(self.candidates))
 
-    def for_priors(self, names: Collection[str]) -> Self:
-        return replace(self, centred=is_centred(names))
+    @property
+    def batch_key(self) -> Hashable:
+        """Equal for problems that can share a batch."""
+        return self.encoder.predictors
 
-    def layout(self, family: Family) -> Layout:
+    @property
+    def layout(self) -> Layout:
         intercept = "centred_intercept" if self.centred else "intercept"
         return Layout({"coefficients": [intercept, *self.encoder.terms]}, self.encoder)
 
@@ -70,43 +73,42 @@ class Linear(Mean):
         return Outline("Logistic risk model", list(priors.free), priors.sites, scales, self.candidates)
 
     def groupings(self, table: Columns, observed: Observed, fitted: np.ndarray) -> Arrays:
+        """Values by which to bin the rows in predictive checks."""
         columns = {name: table[name] for name in self.encoder.numeric}
         rows = {EACH_ROW: np.arange(len(fitted)).astype(str)} if observed.family.outcome.trials else {}
         return {"the predicted probability": fitted, **columns, **rows}
 
-    def _origin(self, observed: Observed) -> np.ndarray:
-        return observed.term_means if self.centred else np.zeros((observed.datasets, len(self.encoder.terms)))
+    def _declared(self, observed: Observed) -> Arrays:
+        x = observed.with_intercept(observed.rows["x"], self.centred)
+        events, trials = observed.rows["outcome"], observed.rows["weight"]
+        return single({"x": x, "events": events, "trials": trials, "log_ways": log_ways(events, trials).sum(1)})
 
-    def _single(self, observed: Observed) -> Arrays:
-        return single(declared(observed.rows, self._origin(observed)))
-
-    def in_torch(self, observed: Observed, priors: Priors, device: str | torch.device) -> InTorch:
+    def in_torch(self, observed: Observed, priors: Priors, device: str) -> LinearInTorch:
         from ppl_models.models.logistic.in_torch import LinearInTorch
 
         candidates = dict(zip(self.candidates, self.candidate_matrix, strict=True))
-        return LinearInTorch(observed, priors, device, self._origin(observed), candidates)
+        return LinearInTorch(observed, priors, device, self.centred, candidates)
 
     def in_pyro(self, observed: Observed, priors: Priors) -> Callable[[], None]:
-        import torch
-
-        from ppl_models.backends.pyro_parts import sample
+        from ppl_models.backends.pyro_parts import as_tensors, sample
         from ppl_models.models.logistic.pyro_model import model
 
-        data = self._single(observed)
-        x, events, trials = (torch.tensor(data[name]) for name in ("x", "events", "trials"))
+        x, events, trials, _ = as_tensors(self._declared(observed)).values()
         return partial(model, lambda name: sample(priors.blocks[name]), x, events, trials)
 
-    def in_pymc(self, observed: Observed, priors: Priors) -> pm.Model:
-        import pymc as pm
-
-        from ppl_models.backends.pymc_parts import declare_inputs, sample
+    def in_pymc(self, observed: Observed, priors: Priors) -> Model:
+        from ppl_models.backends.pymc_parts import declaring, sample
         from ppl_models.models.logistic.pymc_model import model
 
-        with pm.Model(model=None) as declaration:
-            data = declare_inputs(self.pymc_inputs(observed, priors))
-            arrays = [data[name] for name in ("x", "events", "trials", "log_ways")]
-            model(lambda name: sample(priors.blocks[name], data), *arrays)
+        with declaring(self.pymc_inputs(observed, priors)) as (declaration, data):
+            model(
+                lambda name: sample(priors.blocks[name], data),
+                data["x"],
+                data["events"],
+                data["trials"],
+                data["log_ways"],
+            )
         return declaration
 
     def pymc_inputs(self, observed: Observed, priors: Priors) -> Inputs:
-        return Inputs("logistic", priors.blocks.values(), self._single(observed), ("x", "events", "trials"))
+        return Inputs("logistic", priors.blocks.values(), self._declared(observed), ("x", "events", "trials"))

@@ -1,11 +1,12 @@
 """What the archive cannot say."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppl_models.core.errors import listed
-from ppl_models.core.outline import Note
+from ppl_models.core.records import Note
 from ppl_models.core.text import in_words, number
-from ppl_models.models.baseline import Baseline
 from ppl_models.models.logistic.linear import Linear
 from ppl_models.models.observed import Observed
 
@@ -13,15 +14,15 @@ FAR = 1.25  # times the distance of the archive's most unusual row
 BEYOND_RANGE = 0.25  # of the range of a predictor
 
 
-def notes(linear: Linear, observed: Observed, classical: Baseline) -> list[Note]:
+def notes(linear: Linear, observed: Observed, separated: Sequence[Sequence[str]]) -> list[Note]:
     x = observed.rows["x"][0]
-    return _separation(classical, observed.family.outcome.name) + _collinearity(linear, x) + _extrapolation(linear, x)
+    return _separation(separated, observed.family.outcome.name) + _collinearity(linear, x) + _extrapolation(linear, x)
 
 
-def _separation(classical: Baseline, outcome: str) -> list[Note]:
-    if not classical.separated:
+def _separation(separated: Sequence[Sequence[str]], outcome: str) -> list[Note]:
+    if not separated:
         return []
-    causes = [in_words(names) + (" together" if len(names) > 1 else "") for names in classical.separated if names]
+    causes = [in_words(names) + (" together" if len(names) > 1 else "") for names in separated if names]
     cause = f"Some outcomes are predicted perfectly by {'; and by '.join(causes)}"
     message = (
         f"{cause if causes else f'Every row has the same outcome in {outcome}'}. So the maximum-likelihood fit does "

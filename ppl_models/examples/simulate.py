@@ -1,14 +1,19 @@
-"""Simulated archives."""
+"""Simulated archives and dose-response trials."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import torch
 
 from ppl_models.core.errors import InputError, whole_number
+from ppl_models.core.maths import NUMPY
 from ppl_models.data.columns import MAX_ROWS
+from ppl_models.shapes import SHAPES
+from ppl_models.shapes.shape import Doses
 
 FEATURES = ("efficacy", "mechanism", "toxicity")
+DOSES = (0, 0.5, 1, 2, 4, 8, 16, 32)
 
 
 def simulate_logistic(
@@ -24,3 +29,22 @@ def simulate_logistic(
     probability = torch.sigmoid(intercept + x @ x.new_tensor(coefficients))
     success = probability > torch.rand(len(x), generator=generator, dtype=torch.float32)
     return pd.DataFrame(x.double().numpy(), columns=FEATURES).assign(success=success.long().numpy())
+
+
+def simulate_emax(
+    n: int = 24,
+    *,
+    doses: Sequence[float] = DOSES,
+    e0: float = 0.0,
+    emax: float = 1.0,
+    ed50: float = 5.0,
+    hill: float = 1.5,
+    sigma: float = 0.08,
+    seed: int | None = None,
+) -> pd.DataFrame:
+    """`n` subjects shared equally among the doses, with the columns `dose` and `response`."""
+    if not (len(doses) and min(doses) >= 0 and ed50 > 0 and hill > 0 and sigma >= 0):
+        raise InputError("Doses and sigma must not be negative, and ed50 and hill must be positive.")
+    dose = np.sort(np.resize(np.asarray(doses, float), whole_number("n", n, 1, MAX_ROWS)))
+    fraction = SHAPES["emax"].fraction(NUMPY, Doses.of(NUMPY, dose, dose[-1]), {"ed50": ed50, "hill": hill}.__getitem__)
+    return pd.DataFrame({"dose": dose, "response": np.random.default_rng(seed).normal(e0 + emax * fraction, sigma)})

@@ -1,8 +1,11 @@
-"""What can be said of a model without running it: its quantities, and what a rule may ask of them."""
+"""Plain records: of a model without its declarations, of what an engine returned, and of a classical fit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+import numpy as np
+import pandas as pd
 
 # The scale on which a quantity is compared; None leaves it out.
 Scale = Literal["linear", "log", "logit"] | None
@@ -36,3 +39,26 @@ class Outline:
         joined = [name for names in self.sites.values() for name in names]
         position = {name: at for at, name in enumerate(joined)}
         return [position[name] for name in self.parameters]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    values: np.ndarray  # (parameter, chain, draw)
+    diagnostics: Mapping[str, float] = field(default_factory=dict)  # the engine's own, such as its acceptance
+    settings: Mapping[str, float] = field(default_factory=dict)  # that it chose
+    diverging: np.ndarray | None = None  # (chain, draw)
+    log_ratios: np.ndarray | None = None  # of an approximation: log p - log q at its first draws
+    elbo_trace: Sequence[float] = ()
+
+    @property
+    def points(self) -> np.ndarray:
+        """The draws as a batch of one data set: (1, parameter, draw)."""
+        return self.values.reshape(1, len(self.values), -1)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    method: str
+    table: pd.DataFrame  # estimate and se, a row a quantity
+    deviance: float  # the residual sum of squares, for least squares
+    separated: tuple[tuple[str, ...], ...] = ()  # sets of predictors that each separate the outcomes

@@ -1,24 +1,33 @@
-"""Priors in torch, on the standardised coordinates in which the engines work."""
+"""Priors, outcomes and shared formulas in torch, on tensors of shape (dataset, entry, point)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from ppl_models.backends.target import Target
 from ppl_models.core.blocks import Block
+from ppl_models.core.maths import Maths, Parameter
 from ppl_models.core.priors import HalfNormal, Latent, LogNormal, Normal, Number, Prior, StudentT, undeclared
+from ppl_models.data.rows import Arrays
+from ppl_models.families.named import NamedFamily
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+Device = str | torch.device
 Blocks = dict[str, Tensor]
+Tensors = Mapping[str, Tensor]
+TORCH = Maths(
+    torch.exp, torch.log, torch.sigmoid, lambda x: -logsigmoid(-x), torch.where, lambda x: x.sum(1, keepdim=True)
+)
 
 
 class TorchPriors:
     """Each parameter is `centre + spread * z`, or the exponential of that if it is positive."""
 
-    def __init__(self, blocks: Sequence[Block], datasets: int, device: str | torch.device = "cpu") -> None:
+    def __init__(self, blocks: Sequence[Block], datasets: int, device: Device = "cpu") -> None:
         self.datasets, self.device = datasets, torch.device(device)
         self.sizes = {block.name: len(block.priors) for block in blocks}
         entries = [entry for block in blocks for entry in block.priors.values()]
@@ -92,3 +101,17 @@ class TorchPriors:
             return self.log_density(z) + model(self.blocks(self.constrain(z)))
 
         return Target(density, self.constrain, self.unconstrain, self.spread, terms, unimodal)
+
+
+def as_tensors(arrays: Arrays, device: Device = "cpu") -> dict[str, Tensor]:
+    """Arrays (dataset, ...) with dimensions added at the end, so that they broadcast against parameters."""
+    padded = {name: array.reshape(array.shape + (1,) * (3 - array.ndim)) for name, array in arrays.items()}
+    return {name: torch.tensor(array, device=device) for name, array in padded.items()}
+
+
+def log_likelihood(family: NamedFamily, linear: Tensor, parameter: Parameter, arms: Tensors) -> Tensor:
+    name, arguments = family.distribution(family.link.inverse(TORCH, linear), parameter).torch
+    distribution = getattr(torch.distributions, name)(**arguments, validate_args=False)
+    present = arms["weight"] > 0
+    outcome = arms["outcome"].where(present, arms["outcome"][:, :1])  # padding may lie outside the support
+    return TORCH.total(distribution.log_prob(outcome).where(present, 0))

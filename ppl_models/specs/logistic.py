@@ -1,6 +1,6 @@
-"""The logistic model as a user states it."""
+"""The logistic model as a user states it, and its binding to a table and to candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -8,18 +8,19 @@ import pandas as pd
 from pydantic import model_validator
 
 from ppl_models.core.errors import InputError
+from ppl_models.core.records import Candidates
 from ppl_models.core.settings import Names
-from ppl_models.data.columns import Columns, as_frame, find, fold
-from ppl_models.data.encoder import MAX_TERMS, Encoder
+from ppl_models.data.columns import Columns, as_frame, find, fold, label
+from ppl_models.data.encoder import MAX_TERMS, Encoder, Predictor
 from ppl_models.families.binomial import Binomial
-from ppl_models.families.outcome import Outcome
-from ppl_models.models.logistic.candidates import read_candidates
+from ppl_models.families.family import Outcome
 from ppl_models.models.logistic.linear import DEFAULT_SD, INTERCEPTS, Linear, is_centred
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors
-from ppl_models.models.reading import read_columns, refuse_frequencies
 from ppl_models.models.regression import Regression
-from ppl_models.models.settings import RegressionModel
+from ppl_models.models.settings import RegressionModel, read_columns, refuse_frequencies
+
+MAX_CANDIDATES = 1_000
 
 
 class Logistic(RegressionModel):
@@ -95,3 +96,46 @@ def _refuse_row_numbers(table: Columns, numeric: Sequence[str]) -> None:
                 f"Column {name!r} numbers the rows, like an identifier. "
                 "Name the `predictors` (--predictors) to leave it out or to keep it."
             )
+
+
+def read_candidates(given: object, predictors: Sequence[Predictor]) -> Candidates:
+    """Each candidate's value of each predictor, from a mapping by name or a table with a row each."""
+    if given is None:
+        return {}
+    if not isinstance(given, pd.DataFrame | Mapping):
+        raise InputError("`candidates` must be a table, or map each name to its predictors' values.")
+    if len(given) > MAX_CANDIDATES:
+        raise InputError(f"There are {len(given):,} candidates; the limit is {MAX_CANDIDATES:,}.")
+    columns = {predictor.column: predictor for predictor in predictors}
+    candidates: dict[str, dict[str, float | str]] = {}
+    for name, values in _rows(given, list(columns)) if isinstance(given, pd.DataFrame) else given.items():
+        try:
+            if label(name) in candidates:
+                raise InputError("another candidate has the same name.")
+            if not isinstance(values, Mapping):
+                raise InputError("it must map each predictor to its value.")
+            named = {find(key, columns, "predictor"): value for key, value in values.items()}
+            for column in columns:
+                if column not in named:
+                    raise InputError(f"it has no value for {column!r}.")
+            candidates[label(name)] = {column: each.read(named[column]) for column, each in columns.items()}
+        except InputError as error:
+            raise InputError(f"Candidate {name!r}: {error}") from None
+    return candidates
+
+
+def _rows(table: pd.DataFrame, predictors: list[str]) -> list[tuple[object, dict[str, object]]]:
+    """The names are in a `name` column, or else in the first that is no predictor, or else in the index."""
+    used = {name: find(name, table.columns, "column of the candidates:") for name in predictors}
+    others = sorted(
+        (at for at, heading in enumerate(table.columns) if heading not in used.values()),
+        key=lambda at: fold(table.columns[at]) not in ("name", "candidate", "compound"),
+    )
+    if others:
+        names = table.iloc[:, others[0]].tolist()
+    else:
+        names = [f"line {at}" if table.index.name == "line" else at for at in table.index]
+    if any(pd.isna(name) or not fold(name) for name in names):
+        raise InputError("A row of the candidates' table has no name.")
+    values = [{name: table[heading].iloc[row] for name, heading in used.items()} for row in range(len(table))]
+    return list(zip(names, values, strict=True))

@@ -1,30 +1,105 @@
-"""The report of a design study."""
+"""What a design study found in each scenario: as a table, as JSON and as a page."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import pandas as pd
 
 from ppl_models.core.errors import listed
 from ppl_models.core.priors import Z95
 from ppl_models.core.text import in_words, number, percent
+from ppl_models.data.rows import Arrays
 from ppl_models.families.links import IDENTITY, LOGIT
+from ppl_models.files.results import Json
 from ppl_models.models.regression import Regression
+from ppl_models.models.settings import RegressionModel
 from ppl_models.report import answers
-from ppl_models.report.charts import FAR_APART, INK, legend, panels, short
+from ppl_models.report.charts import FAR_APART, INK, Figure, legend, panels, short
 from ppl_models.report.page import Answer, Block, Chart, Page, Section, Table
-from ppl_models.studies.design_results import DECISION_MEASURES, Characteristics
+from ppl_models.studies.scenarios import Scenario
+from ppl_models.studies.study import Study
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
+DECISIONS = ("go", "consider", "no-go", "undecided")
+DECISION_MEASURES = (*DECISIONS, "differs", "clearly differs")
+QUANTITY_MEASURES = ("bias", "width", "coverage")
 MOST_SCENARIOS, MOST_CHARTED = 40, 4
 AMOUNTS = ("bias", "width")  # every other measure is a share
 
 
-def page(study: Characteristics) -> Page:
+@dataclass(repr=False)
+class DesignStudy(Study):
+    """`table` has a row for each scenario, engine, subject or quantity (`of`) and measure."""
+
+    kind = "design"
+    scenarios: list[Scenario]
+    sums: list[Arrays]
+    has_table: bool
+
+    @property
+    def model(self) -> RegressionModel:
+        """Its default priors are not written out, since each trial has its own."""
+        return super().model.replace(priors=self.plan.problem.model.priors)
+
+    def data(self) -> pd.DataFrame | None:
+        table = self.plan.problem.table
+        return table.as_given().drop(columns=self.model.outcome_keys.yielded) if self.has_table else None
+
+    @property
+    def reference(self) -> str:
+        return self.plan.names[0]
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(self.plan.rule.subjects(self.plan.problem.outline)) if self.plan.rule else []
+
+    @property
+    def assurance(self) -> list[str]:
+        """The parameters whose true values were drawn from a prior."""
+        truths = [each.world.priors for each in self.scenarios]
+        return list(dict.fromkeys(name for priors in truths for name in priors.free if name in priors.explicit))
+
+    def _totals(self, scenario: Scenario, sums: Arrays) -> Iterator[tuple[tuple[str, str], float, float]]:
+        """For each thing measured of one engine, its sum over the trials and that of its squares."""
+        counts, errors, squares = (sums[key].ravel() for key in ("decisions", "errors", "squares"))
+        yield ("fit", "untrusted"), float(sums["untrusted"]), float(sums["untrusted"])
+        yield from zip(itertools.product(self.subjects, DECISION_MEASURES), counts, counts, strict=True)
+        yield from zip(itertools.product(scenario.quantities, QUANTITY_MEASURES), errors, squares, strict=True)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        rows, trials = [], self.settings.trials
+        for place, (scenario, sums) in enumerate(zip(self.scenarios, self.sums, strict=True), 1):
+            for at, engine in enumerate(self.plan.names):
+                labels = {"scenario": place, **scenario.labels, "engine": engine}
+                for (of, measure), total, squares in self._totals(scenario, {key: sums[key][at] for key in sums}):
+                    mean = float(total) / trials
+                    error = math.sqrt(max(float(squares) / trials - mean * mean, 0) / trials)
+                    rows.append(labels | {"of": of, "measure": measure, "value": mean, "error": error})
+        return pd.DataFrame(rows)
+
+    def page(self) -> Page:
+        return _page(self)
+
+    def as_json(self) -> Json:
+        engines = {
+            name: {"results": rows.drop(columns="engine").to_dict("records")}
+            for name, rows in self.table.groupby("engine", sort=False)
+        }
+        scenarios = [each.labels | {"true_means": each.means} for each in self.scenarios]
+        return {
+            "scenarios": scenarios,
+            "reference": self.reference,
+            "drawn_from_prior": self.assurance,
+            "engines": engines,
+        }
+
+
+def _page(study: DesignStudy) -> Page:
     problem, table = study.plan.problem, study.table
     drawn = None
     if study.assurance and study.subjects:
@@ -59,11 +134,11 @@ def page(study: Characteristics) -> Page:
     return Page(f"Design: {problem.outline.title}", subtitle, sections)
 
 
-def _rule(study: Characteristics) -> str | None:
+def _rule(study: DesignStudy) -> str | None:
     return answers.rule_in_words(study.plan.rule) if study.plan.rule else None
 
 
-def _simulated(study: Characteristics) -> Table:
+def _simulated(study: DesignStudy) -> Table:
     """A truth is easily given on the wrong scale, so it is shown on the outcome's too."""
     family, rows = study.plan.problem.family, []
     link, shown = family.link, percent if family.link is LOGIT else number
@@ -82,7 +157,7 @@ def _size(problem: Regression) -> str:
     return f"{problem.rows['subjects'].sum():,.0f} {'arms' if problem.family.outcome.se else 'subjects'}"
 
 
-def _priors(study: Characteristics) -> Table:
+def _priors(study: DesignStudy) -> Table:
     priors, defaults = study.plan.problem.priors, study.model.default_descriptions()
     rows = [[name, "stated", f"{prior:.6g}"] for name, prior in priors.stated.items()]
     rows += [[name, "default", words] for name, words in defaults.items() if name not in priors.stated]
@@ -90,7 +165,7 @@ def _priors(study: Characteristics) -> Table:
     return Table(["parameter", "source", "prior"], rows, caption if priors.default_texts() else "", words=3)
 
 
-def _label(study: Characteristics, scenario: int) -> str:
+def _label(study: DesignStudy, scenario: int) -> str:
     """What sets a scenario apart from the others."""
     words = []
     for key, value in study.scenarios[scenario - 1].labels.items():
@@ -99,7 +174,7 @@ def _label(study: Characteristics, scenario: int) -> str:
     return ", ".join(words) or "as given"
 
 
-def _headline(study: Characteristics, engine: str) -> Answer:
+def _headline(study: DesignStudy, engine: str) -> Answer:
     rows = study.table[study.table["engine"] == engine]
     share = rows.loc[rows["measure"] == "untrusted", "value"].mean()
     untrusted = f"Untrusted fits, which are all counted: {percent(share)}."
@@ -117,7 +192,7 @@ def _headline(study: Characteristics, engine: str) -> Answer:
     return Answer(engine, answer, "plain", where + beyond + untrusted)
 
 
-def _wide(study: Characteristics, rows: pd.DataFrame, caption: str) -> Table:
+def _wide(study: DesignStudy, rows: pd.DataFrame, caption: str) -> Table:
     seen = rows.groupby("measure", sort=False)["value"].any()
     measures = [name for name, happens in seen.items() if happens or name not in ("consider", "undecided")]
     shown, body = rows[rows["measure"].isin(measures) & (rows["scenario"] <= MOST_SCENARIOS)], []
@@ -133,7 +208,7 @@ def _wide(study: Characteristics, rows: pd.DataFrame, caption: str) -> Table:
     return Table(["scenario", "of", "engine", *measures], body, caption, words=3)
 
 
-def _chart(study: Characteristics, of: str, measures: list[str], figure: Figure) -> str:
+def _chart(study: DesignStudy, of: str, measures: list[str], figure: Figure) -> str:
     engines, count = study.plan.names, min(len(study.scenarios), MOST_SCENARIOS)
     table = study.table[(study.table["of"] == of) & (study.table["scenario"] <= count)]
     grid = panels(figure, len(measures), height=0.9 + count * (0.12 + 0.05 * len(engines)), sharey=True)

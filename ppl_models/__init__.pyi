@@ -1,0 +1,33 @@
+from . import nn as nn
+from .agreeing import agree as agree
+from .batches import fit_many as fit_many
+from .checks.agreement import Tolerances as Tolerances
+from .comparing import compare as compare
+from .core.errors import InputError as InputError
+from .core.errors import UntrustedFitWarning as UntrustedFitWarning
+from .core.priors import HalfNormal as HalfNormal
+from .core.priors import LogNormal as LogNormal
+from .core.priors import Normal as Normal
+from .core.priors import Range as Range
+from .core.priors import StudentT as StudentT
+from .data.tables import read_table as read_table
+from .decision import Decision as Decision
+from .decision import probability_from_interval as probability_from_interval
+from .examples import example as example
+from .examples.simulate import simulate_emax as simulate_emax
+from .examples.simulate import simulate_logistic as simulate_logistic
+from .files.analysis import load as load
+from .fits import Comparison as Comparison
+from .fits import Fit as Fit
+from .fitting import fit as fit
+from .models.custom.spec import Custom as Custom
+from .models.logistic.baseline import irls as irls
+from .previews import baseline as baseline
+from .previews import plot_candidates as plot_candidates
+from .previews import plot_prior as plot_prior
+from .specs.dose_response import Emax as Emax
+from .specs.logistic import Logistic as Logistic
+from .studies.calibration import calibrate as calibrate
+from .studies.operating import design as design
+
+__version__: str

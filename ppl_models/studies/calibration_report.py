@@ -1,0 +1,163 @@
+"""What a calibration's ranks say of each engine: as a table, as JSON and as a page."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.checks import uniformity
+from ppl_models.core.errors import listed
+from ppl_models.core.text import number
+from ppl_models.data.rows import Arrays
+from ppl_models.files.results import Json
+from ppl_models.report import tables
+from ppl_models.report.charts import FAR_APART, GREY, MOST_PANELS, Figure, legend, panels, short
+from ppl_models.report.page import TONES, Answer, Answers, Chart, Page, Section, Table
+from ppl_models.studies.study import Study
+
+FALSE_ALARMS = 0.05  # for each engine, shared among its quantities
+FEWEST_TRIALS, MOST_UNTRUSTED = 100, 0.2
+LEVELS = (0.5, 0.8, 0.95)
+LIKELIHOOD = "log-likelihood"
+
+
+@dataclass(repr=False)
+class CalibrationStudy(Study):
+    """`verdicts` has each engine's verdict, `calibrated` whether it passed, and `table` the figures."""
+
+    kind = "calibration"
+    sums: Arrays
+
+    @property
+    def quantities(self) -> list[str]:
+        return [*self.plan.quantities(self.plan.problem), LIKELIHOOD]
+
+    @property
+    def level(self) -> float:
+        """Of each quantity's test."""
+        return FALSE_ALARMS / len(self.quantities)
+
+    @property
+    def untrusted(self) -> dict[str, int]:
+        """How many fits of each engine failed their diagnostics. They count in every figure."""
+        return dict(zip(self.plan.names, self.sums["untrusted"].tolist(), strict=True))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        rows, trials, names = [], self.settings.trials, self.plan.names
+        for engine, histograms, covered in zip(names, self.sums["ranks"], self.sums["covered"], strict=True):
+            shares = np.vstack([covered / trials, np.full(len(LEVELS), np.nan)])  # the likelihood has no interval
+            for quantity, histogram, coverage in zip(self.quantities, histograms, shares, strict=True):
+                p = uniformity.p_value(histogram)
+                rows.append({"engine": engine, "quantity": quantity, "p_value": p, "passed": p >= self.level})
+                for level, share in zip(LEVELS, coverage, strict=True):
+                    error = (share * (1 - share) / trials) ** 0.5
+                    rows[-1] |= {f"coverage_{level * 100:.0f}": share, f"error_{level * 100:.0f}": error}
+        return pd.DataFrame(rows)
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """calibrated, not calibrated or inconclusive, for each engine."""
+
+        def verdict_on(engine: str) -> str:
+            if not self.table.loc[self.table["engine"] == engine, "passed"].all():
+                return "not calibrated"
+            return "inconclusive" if self.weakness(engine) else "calibrated"
+
+        return {engine: verdict_on(engine) for engine in self.plan.names}
+
+    def weakness(self, engine: str) -> str | None:
+        """Why uniform ranks would not be enough. Errors of either sign can cancel in them."""
+        if self.settings.trials < FEWEST_TRIALS:
+            return f"fewer than {FEWEST_TRIALS} trials would let even a gross fault pass"
+        if self.untrusted[engine] > MOST_UNTRUSTED * self.settings.trials:
+            return f"over {MOST_UNTRUSTED:.0%} of its fits failed their own diagnostics"
+        return None
+
+    @property
+    def calibrated(self) -> dict[str, bool]:
+        return {engine: verdict == "calibrated" for engine, verdict in self.verdicts.items()}
+
+    def page(self) -> Page:
+        return _page(self)
+
+    def as_json(self) -> Json:
+        table = self.table.set_index(["engine", "quantity"])
+        engines = {
+            name: {
+                "calibrated": calibrated,
+                "verdict": self.verdicts[name],
+                "untrusted": self.untrusted[name],
+                "quantities": table.loc[name].to_dict("index"),
+            }
+            for name, calibrated in self.calibrated.items()
+        }
+        return {"engines": engines}
+
+
+def _page(study: CalibrationStudy) -> Page:
+    problem, trials = study.plan.problem, study.settings.trials
+    meaning = (
+        "In each trial the truth was drawn from the prior and the data from the truth. If an engine is right, the "
+        "truth's rank among its draws is uniform. A right engine fails in at most 5% of studies; a small fault "
+        "can pass until there are more trials."
+    )
+    sections = [
+        Section("", [*(_verdict(study, engine) for engine in study.plan.names), meaning]),
+        Section("Ranks and coverage", [Chart(partial(_ranks, study)), _coverage(study)]),
+        Section("Priors", [tables.priors(problem.priors)]),
+    ]
+    subtitle = f"{problem.model.formula}; {trials:,} trials; seed {study.seed}"
+    return Page(f"Calibration: {problem.outline.title}", subtitle, sections)
+
+
+def _verdict(study: CalibrationStudy, engine: str) -> Answers:
+    rows = study.table[study.table["engine"] == engine].sort_values("p_value")
+    untrusted = f"{study.untrusted[engine]:,} of {study.settings.trials:,} fits were not trusted; every fit is counted."
+    verdict, found = study.verdicts[engine], "Every quantity's ranks stay within the band"
+    if verdict == "not calibrated":
+        found = f"The ranks leave the band for {listed(rows.loc[~rows['passed'], 'quantity'])}"
+    elif verdict == "inconclusive":
+        found += f", but {study.weakness(engine)}"
+    return Answers([Answer(engine, verdict, TONES[verdict], f"{found}. {untrusted}")])
+
+
+def _coverage(study: CalibrationStudy) -> Table:
+    levels = [column.removeprefix("coverage_") for column in study.table if column.startswith("coverage_")]
+    rows = []
+    for _, row in study.table.iterrows():
+        coverage = [(row[f"coverage_{level}"], row[f"error_{level}"]) for level in levels]
+        shares = ["–" if np.isnan(share) else f"{share:.1%} ± {error:.1%}" for share, error in coverage]
+        result = "passed" if row["passed"] else "failed"
+        rows.append([row["engine"], row["quantity"], result, number(row["p_value"], digits=2), *shares])
+    caption = (
+        "How often each interval holds the truth, with its Monte Carlo error. Ranks fail at a p-value "
+        f"below {study.level:.2g}."
+    )
+    header = ["engine", "quantity", "ranks", "p-value", *(f"{level}% interval" for level in levels)]
+    return Table(header, rows, caption, words=3, badge=2)
+
+
+def _ranks(study: CalibrationStudy, figure: Figure) -> str:
+    trials, smallest = study.settings.trials, study.table.groupby("quantity", sort=False)["p_value"].min()
+    worst = set(smallest.nsmallest(MOST_PANELS).index)
+    shown = [at for at, name in enumerate(study.quantities) if name in worst]
+    x = np.array([0, *uniformity.POINTS / uniformity.RANKS, 1])
+
+    def excess(counts: np.ndarray) -> np.ndarray:
+        return np.array([0, *counts / trials, 1]) - x
+
+    grid, (low, high) = panels(figure, len(shown), height=2.1), uniformity.band(trials, study.level)
+    for axes, at in zip(grid, shown, strict=True):
+        axes.fill_between(x, excess(low), excess(high), color=GREY, alpha=0.25, linewidth=0)
+        for engine, ranks, colour in zip(study.plan.names, study.sums["ranks"], FAR_APART, strict=False):
+            axes.plot(x, excess(uniformity.ecdf(ranks[at])), color=colour, label=engine)
+        axes.set(title=short(study.quantities[at]), xticks=[0, 0.5, 1])
+    legend(figure, grid[0])
+    return (
+        "The ECDF of the truth's rank, less the uniform one, with a band that a right engine stays inside for all "
+        "quantities at once in 95% of studies. Up and then down means intervals too narrow; a hump means bias."
+    )

@@ -1,0 +1,123 @@
+"""The scenarios of a design: trials like the user's, of another size, with other doses and with a stated truth."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ppl_models.core.errors import InputError, listed
+from ppl_models.core.priors import parse_priors
+from ppl_models.data.columns import fold
+from ppl_models.models import simulation
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.logistic.linear import INTERCEPTS
+from ppl_models.models.other_priors import with_priors
+from ppl_models.models.regression import Regression
+from ppl_models.specs.dose_response import DoseModel
+from ppl_models.studies.settings import Design
+from ppl_models.studies.study import Plan
+
+MAX_SCENARIOS = 1_000
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One cell of the grid. `world` has the truth as its priors, and `analysis` is what is fitted."""
+
+    labels: dict[str, object]
+    world: Regression
+    analysis: Regression
+    quantities: list[str]  # those whose true value is known
+    means: dict[str, float]  # the truth on the outcome's own scale
+
+
+def scenarios_of(plan: Plan, settings: Design) -> list[Scenario]:
+    count = max(len(settings.n), 1) * max(len(settings.doses), 1) * math.prod(map(len, settings.truth.values()))
+    if not 0 < count <= MAX_SCENARIOS:
+        raise InputError(f"The grid has {count:,} scenarios; it needs from 1 to {MAX_SCENARIOS:,}.")
+    truths = [dict(zip(settings.truth, values, strict=True)) for values in itertools.product(*settings.truth.values())]
+    grid = itertools.product(settings.n or [0], settings.doses or [[]], truths)
+    return [_scenario(plan, n, doses, truth) for n, doses, truth in grid]
+
+
+def _scenario(plan: Plan, n: int, doses: list[float], truth: Mapping[str, object]) -> Scenario:
+    """Without `n` or `doses`, those of the table."""
+    analysis = redesigned(plan.problem, n, doses) if n or doses else plan.problem
+    if plan.rule:
+        plan.rule.quantities(analysis.outline)
+    world, random = _with_truth(analysis, truth), np.random.default_rng(0)
+    draws = int(np.clip(2**22 // world.observed.length, 1, 1_000)) if world.priors.free else 1
+    parameters, in_torch = simulation.sample_prior(world, draws, random), world.in_torch()
+    typical = simulation.with_new_outcomes(world, parameters[..., :1], random)
+    analysis = analysis.with_rows(typical.rows)
+    if isinstance(analysis.mean, Curve):  # with the coordinates that an analysis of such rows would choose
+        analysis = replace(analysis, mean=analysis.mean.suited_to(analysis.observed, analysis.stated))
+    sizes = {"n": n, "doses": " ".join(f"{dose:g}" for dose in doses)}
+    labels = {key: value for key, value in sizes.items() if value} | {f"true {key}": truth[key] for key in truth}
+    known = {*world.outline.scales, *world.priors.explicit}
+    quantities = [name for name in plan.quantities(analysis) if name in known]
+    return Scenario(labels, world, analysis, quantities, in_torch.true_means(in_torch.priors.blocks(parameters)))
+
+
+def _with_truth(problem: Regression, truth: Mapping[str, object]) -> Regression:
+    """The problem whose priors are these true values and, for the rest, the priors that the user stated."""
+    intercepts = [name for name in INTERCEPTS if name in map(fold, truth)]
+    if isinstance(problem.mean, Curve):
+        problem = replace(problem, mean=problem.mean.centring(()))
+    elif intercepts and intercepts[0] not in problem.priors:  # the analysis has its prior on the other one
+        slopes = {name: prior for name, prior in problem.stated.items() if name not in INTERCEPTS}
+        problem = with_priors(problem, slopes | {intercepts[0]: 0.0})
+    given = problem.stated | problem.priors.layout.resolve(parse_priors(truth))
+    if missing := [name for name in problem.priors.explicit if name not in given]:
+        raise InputError(
+            f"The truth leaves out {listed(missing, 20)}. A default prior is too vague to stand for the truth, so "
+            "give each a value or a prior, in `truth` ([design.truth]) or among the model's `priors`."
+        )
+    return replace(problem, frozen_priors=problem.priors | given)
+
+
+def redesigned(problem: Regression, n: int, doses: Sequence[float]) -> Regression:
+    model, old = problem.model, problem.mean
+    if not (isinstance(model, DoseModel) and isinstance(old, Curve)):
+        if doses:
+            raise InputError("`doses` belong to the design of a dose-response model.")
+        x, ones = problem.rows["x"][:, np.arange(n) % problem.observed.length], np.ones((1, n))
+        rows = {"x": x, "outcome": 0 * ones, "weight": ones, "subjects": ones, "informative": ones > 0}
+        return replace(problem, observed=replace(problem.observed, rows=rows, population=problem.rows))
+    model = model.replace(where={}, reference=old.encoder.references)
+    if model.weights:
+        model = model.replace(weights=None, success=None, trials=model.weights)
+    new = model.bind(_frame(problem, model, n, doses), None, old.quantities.wanted)
+    groups = tuple(new.table.levels(model.group)) if model.group else ()
+    if set(new.mean.encoder.terms) != set(old.encoder.terms) or groups != old.groups.labels:
+        raise InputError(
+            f"{new.rows['subjects'].sum():.0f} subjects are too few to have every level and group of the data."
+        )
+    return new
+
+
+def _frame(problem: Regression, model: DoseModel, n: int, doses: Sequence[float]) -> pd.DataFrame:
+    """New doses get equal arms, and the data's own keep their shares. The outcomes are only placeholders."""
+    if model.se:
+        raise InputError(
+            "Standard errors do not say how many subjects an arm has. To vary `n` or `doses`, give `sd` and `n`."
+        )
+    subjects, groups = problem.rows["subjects"][0], [model.group] if model.group else []
+    total = n or int(subjects.sum())
+    # Evenly spaced subjects of the data, in the order of their groups and doses, lend their other columns.
+    order = np.lexsort([problem.rows[name][0] for name in ("dose", "group") if name in problem.rows])
+    places = (np.arange(total) + 0.5) * subjects.sum() / total
+    lenders = order[subjects[order].cumsum().searchsorted(places)]
+    frame = problem.table.frame().iloc[lenders].reset_index(drop=True)
+    if doses:  # dealt out in turn among subjects who are alike, so that the arms are balanced
+        frame = frame.sort_values([*groups, *model.covariates], kind="stable")
+        frame = frame.reset_index(drop=True).assign(**{model.dose: np.resize(doses, total)})
+    if frame[model.dose].nunique() < (len(set(doses)) if doses else 2):
+        raise InputError(f"{total} subjects are too few for these doses.")
+    if size := model.outcome_keys.size:
+        design = [model.dose, *model.covariates, *groups]
+        frame = frame.groupby(design, as_index=False).size().rename(columns={"size": size})
+    return model.with_placeholders(frame)
