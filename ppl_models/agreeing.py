@@ -9,15 +9,12 @@ from scipy import stats
 
 from ppl_models.checks.agreement import Tolerances
 from ppl_models.checks.diagnostics import on_scale
+from ppl_models.core import InputError, Scale, UntrustedFitWarning, listed, quietly, unknown
 from ppl_models.core.elements import stem
-from ppl_models.core.errors import InputError, UntrustedFitWarning, listed, unknown
-from ppl_models.core.records import Scale
-from ppl_models.core.summaries import quietly
 from ppl_models.fits import Comparison, Fit
-from ppl_models.results.derived import Derived, with_derived
-from ppl_models.results.matching import aligned, as_sample, elements_of, quantities_named, renamed
+from ppl_models.results.matching import aligned, as_sample, elements_of, quantities_named, renamed, with_derived
 from ppl_models.results.pairing import Judge
-from ppl_models.results.quantities import Quantities
+from ppl_models.results.quantities import Derived, Quantities
 
 SCALES: tuple[Scale, ...] = ("linear", "log", "logit")
 

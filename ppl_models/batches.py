@@ -11,8 +11,7 @@ import pandas as pd
 import torch
 
 from ppl_models.backends.threads import own_threads, require_device
-from ppl_models.core.errors import InputError, UntrustedFitWarning, whole_number
-from ppl_models.core.summaries import STATISTICS
+from ppl_models.core import STATISTICS, InputError, UntrustedFitWarning, whole_number
 from ppl_models.data.columns import find, fold
 from ppl_models.data.rows import Arrays, stack
 from ppl_models.engines import engine_named

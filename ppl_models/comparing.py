@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ppl_models.backends.nutpie_runs import compiling_worker
 from ppl_models.checks.agreement import Tolerances
-from ppl_models.core.errors import UntrustedFitWarning
+from ppl_models.core import UntrustedFitWarning
 from ppl_models.engines import DEFAULT_ENGINES, NUTS, engines_named
 from ppl_models.engines.engine import Job
 from ppl_models.preparing import choose_seed, prepare
@@ -17,7 +17,7 @@ from ppl_models.problem import Model
 
 if TYPE_CHECKING:
     from ppl_models.fits import Comparison
-    from ppl_models.results.derived import Derived
+    from ppl_models.results.quantities import Derived
 
 
 def compare(

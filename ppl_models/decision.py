@@ -9,10 +9,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import NUMBER, Range, parse_number
-from ppl_models.core.records import Outline
-from ppl_models.core.settings import Settings
+from ppl_models.core import NUMBER, InputError, Outline, Settings
+from ppl_models.core.priors import Range, parse_number
 from ppl_models.data.columns import find
 
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -159,9 +157,10 @@ class Decision(Settings):
         each_candidate = "p" in names and bool(outline.candidates)
         if "p" in names and not each_candidate and "p" not in outline.scales:
             raise InputError("The go rule is on `p`, a candidate's probability, but there is no candidate.")
+        named = names - {"p"} if each_candidate else names
         fixed = {
             name: name if name in outline.scales else find(name, outline.scales, "quantity in a rule:")
-            for name in names - ({"p"} if each_candidate else set())
+            for name in named
         }
         if each_candidate:
             return {name: fixed | {"p": f"p[{name}]"} for name in outline.candidates}
@@ -220,9 +219,9 @@ class Decision(Settings):
 
     def decide(self, outline: Outline, draws: Quantities, error: Error) -> dict[str, Call]:
         first, outcomes = self.conditions()[0], list(CASES.values())
+        cases, label = self.cases(outline, draws, error), first.label(first.quantity)
         return {
-            subject: Call(outcomes[case][0], float(value), outcomes[case][1], first.label(first.quantity))
-            for subject, (case, value) in self.cases(outline, draws, error).items()
+            name: Call(outcomes[at][0], float(value), outcomes[at][1], label) for name, (at, value) in cases.items()
         }
 
 

@@ -6,17 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ppl_models.core.records import Note
+from ppl_models.core import Note
 from ppl_models.files import netcdf, results
 from ppl_models.files.analysis import Analysis
-from ppl_models.report import comparison_page, fit_page, html, terminal
+from ppl_models.report import comparison_page, fit_page
+from ppl_models.report.html import Shown
+from ppl_models.report.page import Page
 from ppl_models.report.words import explain
 from ppl_models.results.sample import Sample
 from ppl_models.results.verdicts import Verdicts
 from ppl_models.running.review import Review
 
 
-class Fit(Sample):
+class Fit(Sample, Shown):
     """Draws of every quantity, each an array (chain, draw), and what follows from them.
 
     It is plain data, and can be sent to another process.
@@ -40,14 +42,11 @@ class Fit(Sample):
         """Write the report, the results, the draws and the analysis file. Returns the report's path."""
         return Comparison({self.engine: self}, self.engine).save(folder)
 
-    def __repr__(self) -> str:
-        return terminal.render(fit_page.page(self.review))
-
-    def _repr_html_(self) -> str:
-        return html.fragment(fit_page.page(self.review))
+    def page(self) -> Page:
+        return fit_page.page(self.review)
 
 
-class Comparison(Verdicts):
+class Comparison(Verdicts, Shown):
     """Several `fits`, by name. `reference` names the yardstick; if there is none, `no_yardstick` says why."""
 
     fits: dict[str, Fit]
@@ -74,8 +73,5 @@ class Comparison(Verdicts):
         """Write the report, the results, the draws and the analysis file. Returns the report's path."""
         return results.save(self, self.review, Path(folder), inputs, analysis)
 
-    def __repr__(self) -> str:
-        return terminal.render(comparison_page.brief(self, self.review))
-
-    def _repr_html_(self) -> str:
-        return html.fragment(comparison_page.brief(self, self.review))
+    def page(self) -> Page:
+        return comparison_page.brief(self, self.review)

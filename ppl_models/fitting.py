@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ppl_models.core.errors import UntrustedFitWarning, whole_number
+from ppl_models.core import UntrustedFitWarning, whole_number
 from ppl_models.engines import engine_named
 from ppl_models.preparing import choose_seed, prepare
 from ppl_models.problem import Model

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from ppl_models.backends.threads import one_thread
-from ppl_models.core.errors import InputError, UntrustedFitWarning, unknown, whole_number
-from ppl_models.core.summaries import summarise
+from ppl_models.core import InputError, UntrustedFitWarning, summarise, unknown, whole_number
 from ppl_models.numerics.noise import Noise
 
 # The negative log likelihood of each element, from a model's output and targets of the same shape.
@@ -76,9 +75,9 @@ class BayesianLinear(nn.Module):
         if bias not in BIASES:
             raise unknown("kind of bias", bias, BIASES)
         self.weight = GaussianWeights((out_features, in_features), prior_mean, prior_sd)
-        self.bias: nn.Parameter | GaussianWeights | None = (
-            nn.Parameter(torch.zeros(out_features)) if bias == "point" else None
-        )
+        self.bias: nn.Parameter | GaussianWeights | None = None
+        if bias == "point":
+            self.bias = nn.Parameter(torch.zeros(out_features))
         if bias == "bayesian":
             self.bias = GaussianWeights((out_features,), bias_prior_mean, bias_prior_sd)
 
@@ -156,9 +155,8 @@ def train(
     if optimiser not in ("lbfgs", "adam"):
         raise unknown("optimiser", optimiser, ("lbfgs", "adam"))
     if len(x) != len(y) or not (x.isfinite().all() and y.isfinite().all()):
-        raise InputError(
-            f"x and y must be finite and have as many rows as each other; they have {len(x)} and {len(y)}."
-        )
+        counts = f"they have {len(x)} and {len(y)}"
+        raise InputError(f"x and y must be finite and have as many rows as each other; {counts}.")
     if loss is cross_entropy and not ((y == 0) | (y == 1)).all():
         raise InputError("The outcomes must be 0 or 1. For another kind of outcome, give a `loss`.")
     steps, targets = whole_number("steps", steps, 1, 10**8), y.reshape(len(y), -1)
@@ -166,9 +164,8 @@ def train(
     def objective(model: nn.Module, x: Tensor) -> Tensor:
         output = model(x)
         if output.shape[-2:] != targets.shape:
-            raise InputError(
-                f"The model's output has shape {tuple(output.shape[-2:])}, but y has {tuple(targets.shape)}."
-            )
+            shape = tuple(output.shape[-2:])
+            raise InputError(f"The model's output has shape {shape}, but y has {tuple(targets.shape)}.")
         layers = [each for each in model.modules() if isinstance(each, BayesianLinear)]
         bayesian = {id(parameter) for layer in layers for parameter in layer.parameters()}
         squares = sum(each.square().sum() for each in model.parameters() if id(each) not in bayesian)
@@ -206,9 +203,8 @@ def _adam(model: nn.Module, objective: Callable[[], Tensor], steps: int, rate: f
 
 def _lbfgs(model: nn.Module, objective: Callable[[], Tensor], steps: int) -> Training:
     free = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    lbfgs = torch.optim.LBFGS(
-        free, max_iter=steps, max_eval=steps, tolerance_grad=1e-8, tolerance_change=1e-12, line_search_fn="strong_wolfe"
-    )
+    limits = {"max_iter": steps, "max_eval": steps, "tolerance_grad": 1e-8, "tolerance_change": 1e-12}
+    lbfgs = torch.optim.LBFGS(free, line_search_fn="strong_wolfe", **limits)  # type: ignore[arg-type]
     losses: list[float] = []
 
     def evaluate() -> Tensor:

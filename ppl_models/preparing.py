@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sized
 
-from ppl_models.core.errors import InputError, whole_number
+from ppl_models.core import InputError, whole_number
 from ppl_models.decision import Decision, as_decision
 from ppl_models.problem import Model, Problem
 

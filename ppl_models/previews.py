@@ -1,7 +1,6 @@
 """What can be learned before any Bayesian fit: the priors' predictions, the candidates and the classical fit."""
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.records import Baseline
+from ppl_models.core import Baseline, InputError
 from ppl_models.models.regression import classical_fit
 from ppl_models.report import logistic_plots, model_plots
 from ppl_models.report.charts import Figure

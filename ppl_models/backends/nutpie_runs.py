@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from ppl_models.core.records import Outline
+from ppl_models.core import Outline
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from ppl_models.core.blocks import Block, arguments
+from ppl_models.core import Block
+from ppl_models.core.priors import arguments
 from ppl_models.data.rows import Arrays
 
 

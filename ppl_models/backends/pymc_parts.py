@@ -3,8 +3,7 @@
 Each prior is a standard variable, moved and scaled by the inputs, so NUTS starts and steps alike in any units.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import pymc as pm
@@ -12,9 +11,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Variable
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.core.blocks import Block
-from ppl_models.core.maths import Array, Maths, Parameter
-from ppl_models.core.priors import HalfNormal, LogNormal, Normal, StudentT, undeclared
+from ppl_models.core import Array, Block, HalfNormal, LogNormal, Maths, Normal, Parameter, StudentT
+from ppl_models.core.priors import undeclared
 from ppl_models.families.named import NamedFamily
 
 Variables = Mapping[str, Array]
@@ -22,19 +20,17 @@ Near = tuple[Variable, Variable] | None  # where a real parameter is expected, a
 PYMC = Maths(pt.exp, pt.log, pt.sigmoid, pt.softplus, pt.where, pt.sum)
 
 
-@contextmanager
-def declaring(inputs: Inputs) -> Iterator[tuple[pm.Model, dict[str, Array]]]:
-    """A new model, and each input as a variable of it."""
-    with pm.Model(model=None) as model:
-        table, constants = (pm.Data(name, array) for name, array in inputs.packed().items())
-        found, row, entry = {}, 0, 0
-        for name, array in inputs.columns.items():
-            found[name] = (table[row] if array.ndim == 1 else table[row : row + len(array)].T).astype(array.dtype.name)
-            row += 1 if array.ndim == 1 else len(array)
-        for name, array in inputs.constants.items():
-            found[name] = _piece(constants, entry, array.shape)
-            entry += array.size
-        yield model, found
+def declare_inputs(inputs: Inputs) -> dict[str, Array]:
+    """Each input as a variable of the current model."""
+    table, constants = (pm.Data(name, array) for name, array in inputs.packed().items())
+    found, row, entry = {}, 0, 0
+    for name, array in inputs.columns.items():
+        found[name] = (table[row] if array.ndim == 1 else table[row : row + len(array)].T).astype(array.dtype.name)
+        row += 1 if array.ndim == 1 else len(array)
+    for name, array in inputs.constants.items():
+        found[name] = _piece(constants, entry, array.shape)
+        entry += array.size
+    return found
 
 
 def _piece(vector: Array, start: int, shape: tuple[int, ...]) -> Array:

@@ -94,15 +94,14 @@ class PymcDensity:
             def backward(context: Any, *outer: Tensor) -> Tensor:
                 return outer[0][:, None] * context.gradient
 
-        return Target(
-            Density.apply,
-            lambda points: torch.as_tensor(self.constrain(in_pymc(points))).T[None],
-            lambda values: torch.as_tensor((self.unconstrain(values[0].numpy().T) - start) / spread).T[None],
-            torch.as_tensor(spread)[None, :, None],
-            self.terms,
-            unfamiliar=True,
-            threadsafe=False,
-        )
+        def constrain(points: Tensor) -> Tensor:
+            return torch.as_tensor(self.constrain(in_pymc(points))).T[None]
+
+        def unconstrain(values: Tensor) -> Tensor:
+            return torch.as_tensor((self.unconstrain(values[0].numpy().T) - start) / spread).T[None]
+
+        units = torch.as_tensor(spread)[None, :, None]
+        return Target(Density.apply, constrain, unconstrain, units, self.terms, unfamiliar=True, threadsafe=False)
 
 
 def pieces(rows: np.ndarray, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
@@ -119,10 +118,8 @@ def _vectorised(outputs: Sequence[Variable], inputs: Sequence[Variable], shapes:
         with np.errstate(all="ignore"):
             results = function(*pieces(rows, shapes))
         # What does not depend on the inputs comes back without a row for each point.
-        whole = (
-            np.broadcast_to(result, (len(rows), *result.shape[result.ndim - output.type.ndim :]))
-            for result, output in zip(results, outputs, strict=True)
-        )
+        own = [each.shape[each.ndim - output.type.ndim :] for each, output in zip(results, outputs, strict=True)]
+        whole = [np.broadcast_to(each, (len(rows), *shape)) for each, shape in zip(results, own, strict=True)]
         return np.hstack([each.reshape(len(rows), -1) for each in whole], dtype=float)
 
     return of_rows

@@ -1,6 +1,5 @@
 """Priors, outcomes and shared formulas in Pyro."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import pyro
@@ -9,23 +8,12 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.torch_parts import TORCH, Tensors
-from ppl_models.core.blocks import Block, arguments
-from ppl_models.core.maths import Parameter
-from ppl_models.core.priors import HalfNormal, LogNormal, Normal, Prior, StudentT, undeclared
-from ppl_models.data.rows import Arrays
+from ppl_models.core import Block, HalfNormal, LogNormal, Normal, Parameter, StudentT
+from ppl_models.core.priors import arguments, undeclared
 from ppl_models.families.named import NamedFamily
 
 PYRO = replace(TORCH, total=torch.sum)  # a Pyro model is written for one point
-PRIORS: Mapping[type[Prior], type] = {
-    Normal: dist.Normal,
-    LogNormal: dist.LogNormal,
-    HalfNormal: dist.HalfNormal,
-    StudentT: dist.StudentT,
-}
-
-
-def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
+PRIORS = {Normal: dist.Normal, LogNormal: dist.LogNormal, HalfNormal: dist.HalfNormal, StudentT: dist.StudentT}
 
 
 def sample(block: Block) -> Tensor:

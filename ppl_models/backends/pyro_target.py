@@ -16,7 +16,7 @@ from torch.distributions import biject_to
 from torch.distributions.constraints import Constraint
 
 from ppl_models.backends.target import Target, centre_and_spread
-from ppl_models.core.records import Outline
+from ppl_models.core import Outline
 
 _turn = threading.RLock()
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
@@ -48,11 +48,8 @@ def private_pyro(seed: int) -> Iterator[None]:
 
 def sample_sites(trace: Trace) -> dict[str, Message]:
     """Those that add to the density: not a plate's indices, and not a deterministic quantity."""
-    return {
-        name: node
-        for name, node in trace.nodes.items()
-        if node["type"] == "sample" and not site_is_subsample(node) and not node["infer"].get("_deterministic")
-    }
+    samples = [node for node in trace.nodes.values() if node["type"] == "sample" and not site_is_subsample(node)]
+    return {node["name"]: node for node in samples if not node["infer"].get("_deterministic")}
 
 
 class Choose(Messenger):
@@ -170,14 +167,10 @@ class PyroDensity:
 
         def unconstrain(parameters: Tensor) -> Tensor:
             pieces = parameters[order.argsort()].split([len(names) for names in outline.sites.values()])
-            values = {
-                name: piece.reshape(self.sites[name].shape) for name, piece in zip(outline.sites, pieces, strict=True)
-            }
+            values = {name: x.reshape(self.sites[name].shape) for name, x in zip(outline.sites, pieces, strict=True)}
             nodes: dict[str, Message] = poutine.trace(poutine.condition(self.model, values)).get_trace().nodes
-            scaled = [
-                (biject_to(self.support(nodes[name]["fn"])).inv(values[name]) - site.centre) / site.spread
-                for name, site in self.sites.items()
-            ]
+            free = {name: biject_to(self.support(nodes[name]["fn"])).inv(values[name]) for name in self.sites}
+            scaled = [(free[name] - site.centre) / site.spread for name, site in self.sites.items()]
             return torch.cat([each.reshape(-1) for each in scaled])
 
         density = self.over_points(self.log_density, 0)

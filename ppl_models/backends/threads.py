@@ -10,7 +10,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)

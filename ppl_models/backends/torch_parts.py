@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,9 +10,8 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ppl_models.backends.target import Target
-from ppl_models.core.blocks import Block
 from ppl_models.core.maths import Maths, Parameter
-from ppl_models.core.priors import HalfNormal, Latent, LogNormal, Normal, Number, Prior, StudentT, undeclared
+from ppl_models.core.priors import Block, HalfNormal, Latent, LogNormal, Normal, Number, Prior, StudentT, undeclared
 from ppl_models.data.rows import Arrays
 from ppl_models.families.named import NamedFamily
 
@@ -19,9 +19,8 @@ LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 Device = str | torch.device
 Blocks = dict[str, Tensor]
 Tensors = Mapping[str, Tensor]
-TORCH = Maths(
-    torch.exp, torch.log, torch.sigmoid, lambda x: -logsigmoid(-x), torch.where, lambda x: x.sum(1, keepdim=True)
-)
+_total = partial(torch.sum, dim=1, keepdim=True)
+TORCH = Maths(torch.exp, torch.log, torch.sigmoid, lambda x: -logsigmoid(-x), torch.where, _total)
 
 
 class TorchPriors:

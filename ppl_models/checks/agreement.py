@@ -8,9 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import Z95
-from ppl_models.core.settings import Settings
+from ppl_models.core import Z95, InputError, Settings
 
 FALSE_ALARMS = 0.01
 CENTRAL = ("mean", "sd", "lower", "upper")  # the statistics of one quantity, but for its tails
@@ -35,19 +33,10 @@ class Tolerances(Settings):
     def of_gaps(self) -> dict[str, float]:
         """By statistic, in the units of its gap."""
         log_sd = math.log(self.sd)
-        return {
-            "mean": self.mean,
-            "sd": log_sd,
-            "lower": self.interval,
-            "upper": self.interval,
-            "lower tail": 2 * self.interval,
-            "upper tail": 2 * self.interval,
-            "shape": log_sd / 3,
-            "share": log_sd,
-            "joint mean": 2 * self.mean,
-            "joint sd": log_sd,
-            "curved sd": 2.5 * log_sd,
-        }
+        ends = dict.fromkeys(("lower", "upper"), self.interval)
+        tails = dict.fromkeys(("lower tail", "upper tail"), 2 * self.interval)
+        joint = {"joint mean": 2 * self.mean, "joint sd": log_sd, "curved sd": 2.5 * log_sd}
+        return {"mean": self.mean, "sd": log_sd, **ends, **tails, "shape": log_sd / 3, "share": log_sd, **joint}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from ppl_models.checks.agreement import Gap, Tolerances
 from ppl_models.checks.margins import HEAVY, Margin, glaring_moments, moment_gaps
-from ppl_models.core.text import in_words
+from ppl_models.core import in_words
 
 MOST_TOGETHER = 500  # quantities; more are searched in blocks
 DRAWS_PER_QUANTITY = 16
@@ -87,12 +87,11 @@ def _linear(
     names: Sequence[str], ours: Mapping[str, Margin], theirs: Mapping[str, Margin], scores: Mapping[str, Margin]
 ) -> Features:
     """Each quantity in the yardstick's sds or, where a few draws would rule a covariance, in its normal scores."""
-    pairs = [
-        (scores[name].values, theirs[name].scores.values)
-        if theirs[name].kurtosis > HEAVY
-        else (((ours[name].values - theirs[name].mean) / theirs[name].sd).clip(-1e3, 1e3), theirs[name].standard)
-        for name in names
-    ]
+    pairs = []
+    for name in names:
+        their = theirs[name]
+        in_sds = ((ours[name].values - their.mean) / their.sd).clip(-1e3, 1e3)
+        pairs.append((scores[name].values, their.scores.values) if their.kurtosis > HEAVY else (in_sds, their.standard))
     our_side, their_side = (np.array(side, np.float32) for side in zip(*pairs, strict=True))
     return Features(our_side, their_side, [(name,) for name in names], LINEAR_BLUR)
 
@@ -124,9 +123,8 @@ def _curved(names: Sequence[str], theirs: Mapping[str, Margin], scores: Mapping[
         return np.concatenate([*cosines, *(cosines[0][[a]] * cosines[0][[b]] for a, b in pairs)])
 
     made_of = [(name,) for _ in waves for name in names] + [(names[a], names[b]) for a, b in pairs]
-    return Features(
-        of([scores[name] for name in names]), of([theirs[name].scores for name in names]), made_of, CURVED_BLUR
-    )
+    our_side, their_side = of([scores[name] for name in names]), of([theirs[name].scores for name in names])
+    return Features(our_side, their_side, made_of, CURVED_BLUR)
 
 
 def _extremes(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:

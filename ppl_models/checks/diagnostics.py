@@ -12,9 +12,7 @@ import torch
 from arviz_stats.base import array_stats
 from scipy.special import logit
 
-from ppl_models.core.maths import Array
-from ppl_models.core.summaries import INTERVAL, STATISTICS, quietly
-from ppl_models.core.text import percent
+from ppl_models.core import INTERVAL, STATISTICS, Array, percent, quietly
 
 MAX_R_HAT, MIN_ESS = 1.01, 400
 BLOCKS = 1_000
@@ -66,11 +64,9 @@ def mixing(values: np.ndarray) -> dict[str, float]:
     if not np.isfinite(values).all() or not np.ptp(values, axis=1).all():  # a chain that never moved
         return dict.fromkeys(MIXING, math.nan)
     values = (values - values.min()) / np.ptp(values)
-    return {
-        "r_hat": float(quietly(array_stats.rhat, values)),
-        "ess_bulk": float(quietly(array_stats.ess, values, method="bulk")),
-        "ess_tail": float(quietly(array_stats.ess, values, method="tail", prob=(0.05, 0.95))),
-    }
+    r_hat, bulk = quietly(array_stats.rhat, values), quietly(array_stats.ess, values, method="bulk")
+    tail = quietly(array_stats.ess, values, method="tail", prob=(0.05, 0.95))
+    return {"r_hat": float(r_hat), "ess_bulk": float(bulk), "ess_tail": float(tail)}
 
 
 def worst_mixing(each: Iterable[Mapping[str, float]]) -> dict[str, float]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ppl_models.checks.diagnostics import MAX_PARETO_K, smoothed_weights, spread_out
-from ppl_models.core.records import Record
+from ppl_models.core import Record
 from ppl_models.problem import ScoredByRow
 
 MOST_DRAWS, FEWEST_DRAWS, MOST_TERMS = 2_000, 200, 10**8

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from ppl_models.checks.agreement import Gap, Tolerances
 from ppl_models.checks.diagnostics import error_of_mean
-from ppl_models.core.summaries import INTERVAL
+from ppl_models.core import INTERVAL
 from ppl_models.data.columns import MAX_MAGNITUDE
 
 KNOTS = np.linspace(-3.5, 3.5, 71)  # the normal scores at which a quantity's quantiles are taken
@@ -128,13 +128,9 @@ class Margin:
         influence = standard**2 / 2 - (distance - standard * np.sign(standard).mean()) / deviation
         # The few visits of a short run understate their own error, so it is at least that of this many draws.
         draws = min(self.ess * max(self.ess / 250, 1), self.values.size)
-        return self._widened(
-            {
-                "lower tail": root_share(self.values < -bound, TAIL, draws),
-                "upper tail": root_share(self.values > bound, TAIL, draws),
-                "shape": (-math.log(deviation), error_of_mean(influence)),
-            }
-        )
+        lower, upper = root_share(self.values < -bound, TAIL, draws), root_share(self.values > bound, TAIL, draws)
+        shape = -math.log(deviation), error_of_mean(influence)
+        return self._widened({"lower tail": lower, "upper tail": upper, "shape": shape})
 
     def relative_error(self, tolerances: Tolerances) -> float:
         """The largest Monte Carlo error of the mean, the sd and the interval, in tolerances."""
@@ -210,9 +206,8 @@ def share_gap(name: str, statistic: str, ours: np.ndarray, theirs: np.ndarray, t
     """Of how often something happens: the square root of the shares' ratio, less 1."""
     unit = max(theirs.mean(), 1 / theirs.size)
     (our_root, our_error), (their_root, their_error) = (root_share(side, unit, side.size) for side in (ours, theirs))
-    return Gap(
-        name, statistic, our_root - their_root, math.hypot(our_error, their_error), tolerances.of_gaps()["share"]
-    )
+    error = math.hypot(our_error, their_error)
+    return Gap(name, statistic, our_root - their_root, error, tolerances.of_gaps()["share"])
 
 
 def rare_event_gaps(name: str, ours: Margin, theirs: Margin, tolerances: Tolerances) -> list[Gap]:

@@ -8,9 +8,7 @@ from scipy import optimize, sparse, stats
 from scipy.special import softmax
 
 from ppl_models.checks.diagnostics import spread_out
-from ppl_models.core.priors import Prior
-from ppl_models.core.records import Record
-from ppl_models.core.text import number
+from ppl_models.core import Prior, Record, number
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import bins, kinds, single
 from ppl_models.families.family import Observations
@@ -95,10 +93,9 @@ class Residuals:
         rounding = steps.min() if steps.size and (weight == 1).all() else 0
         variances = np.maximum(squares[used] / freedom, max(rounding**2 / 4, 1e-6 * squares.sum() / freedom.sum()))
         p = min(1.0, 2 * min(_bartlett(variances, freedom), _trend(variances, freedom)))
-        ends = [
-            f"{number(variances[at] ** 0.5)} at dose {number(np.median(self.rows['dose'][cells == used[at]]))}"
-            for at in (variances.argmin(), variances.argmax())
-        ]
+        doses = [np.median(self.rows["dose"][cells == cell]) for cell in used]
+        extremes = variances.argmin(), variances.argmax()
+        ends = [f"{number(variances[at] ** 0.5)} at dose {number(doses[at])}" for at in extremes]
         cause = f"It takes the scatter to be equal, but there is unequal scatter: the sd is {ends[0]}, and {ends[1]}."
         matters = variances.max() > UNEQUAL**2 * variances.min()
         return Finding(EQUAL, p, cause, matters)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_models.core.summaries import positions
+from ppl_models.core import positions
 
 BATCH = 8  # draws averaged before autocorrelations are taken
 

@@ -1,4 +1,4 @@
-"""Posterior mass that a fit lacks.
+"""A posterior's mass: its total, which less an ELBO is a KL divergence, and what a fit lacks of it.
 
 Chains that all miss the same mode pass every diagnostic, and so do the weights of an approximation to one mode. So
 the posterior is surveyed apart from any fit. Importance sampling around its modes, and around the draws of any
@@ -6,6 +6,7 @@ engine, weighs a number of regions, and each region's mass is set against a fit'
 """
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -16,17 +17,15 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.threads import one_thread
-from ppl_models.checks.diagnostics import Doubt, error_of_mean
-from ppl_models.checks.evidence import Evidence, log_evidence
-from ppl_models.core.records import Record
-from ppl_models.core.text import number, percent
+from ppl_models.checks.diagnostics import Doubt, error_of_mean, mcse
+from ppl_models.core import Record, number, percent
 from ppl_models.data.columns import MAX_MAGNITUDE
-from ppl_models.numerics.laplace import Laplace, climb
 from ppl_models.numerics.mixture import Mixture
-from ppl_models.numerics.modes import affordable_starts, distinct, search
+from ppl_models.numerics.modes import Laplace, affordable_starts, climb, distinct, search
 from ppl_models.numerics.noise import Noise
 from ppl_models.problem import Problem
 
+DRAWS = 8_000
 POINTS, POINTS_PER_COMPONENT = 4_000, 250
 DF = 8
 CORE = 0.95  # of a Gaussian component, which is the region that it stands for
@@ -34,6 +33,37 @@ EDGE = 0.001  # of a fit's draws of each coordinate, beyond which lies a further
 MOST_WIDENED = 12  # coordinates
 NOTICED = 0.005  # the least mass that a fit can be said to lack
 ERRORS = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    log_evidence: float
+    error: float
+
+    def __str__(self) -> str:
+        return f"{self.log_evidence:,.3f} ± {self.error:.3f}"
+
+
+@torch.no_grad()
+def log_evidence(target: Target, values: Tensor, modes: Laplace | None, noise: Noise) -> Evidence:
+    """By bridge sampling (Meng and Wong 1996). Half of the draws shape the proposal, and half are weighed."""
+    chains = values.shape[2]
+    thinned = values[..., :: max(1, values[0, 0].numel() // (2 * DRAWS))]
+    shaping, weighed = (target.unconstrain(half.flatten(2)) for half in thinned.chunk(2, dim=-1))
+    if modes and len(modes) > 1:
+        proposal = Mixture(modes.log_mass.softmax(1)[..., None], modes.mode, modes.root, df=30)
+    else:
+        proposal = Mixture.of(shaping, 1 if target.unimodal else 4, noise)
+    for _ in range(5):
+        proposal = proposal.refit(shaping)
+    both = weighed, proposal.sample(weighed.shape[-1], noise)
+    at_posterior, at_proposal = (target.log_density(points)[0] - proposal.log_density(points)[0] for points in both)
+    estimate = float(at_posterior.median())
+    for _ in range(100):
+        forth, back = (at_proposal - estimate).sigmoid(), (estimate - at_posterior).sigmoid()
+        estimate += float((forth.mean() / back.mean()).log())
+    relative = float(forth.std() / forth.mean()) / math.sqrt(len(forth))
+    return Evidence(estimate, math.hypot(relative, mcse(back.view(chains, -1).numpy()) / float(back.mean())))
 
 
 class Survey:

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from ppl_models.checks.agreement import Agreement, Gap
 from ppl_models.checks.margins import FAR, SCORES, TAIL
-from ppl_models.core.errors import listed
-from ppl_models.core.text import in_words, number, percent
+from ppl_models.core import in_words, listed, number, percent
 
 PARTS = {"mean": "mean", "joint mean": "mean", "lower": "lower 95% limit", "upper": "upper 95% limit"}
 

@@ -1,5 +1,9 @@
-"""The command line. Results go to standard output and progress to standard error."""
+"""The command line. Each command checks its input and its folder before any engine runs, and loads only what it needs.
 
+Results go to standard output, and progress to standard error.
+"""
+
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -8,7 +12,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ppl_models import __version__
+import ppl_models as ppl
 from ppl_models.cli.options import Engines, Flags, Out, Seed, Source, Strict, with_analysis_flags
 
 app = typer.Typer(
@@ -18,13 +22,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+DRAWS = "Files of draws; the first is the reference. A folder or a quoted pattern holds the chains of one run."
+Pairs = list[str] | None
 Trials = Annotated[int | None, Option(metavar="N", help="The number of simulated trials; 1,000 by default.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 
 
 def _version(asked: bool) -> None:
     if asked:
-        print(__version__)
+        print(ppl.__version__)
         raise typer.Exit
 
 
@@ -41,9 +47,16 @@ def compare(
     source: Source, out: Out, flags: Flags, seed: Seed = None, engines: Engines = None, strict: Strict = False
 ) -> None:
     """Fit a model with six engines and report which agree."""
-    from ppl_models.cli import commands
+    from ppl_models.cli import support
 
-    raise typer.Exit(commands.compare(source, out, flags, seed, engines, strict))
+    analysis = support.analysis_of(source, flags, seed=seed, engines=engines)
+    arguments = analysis.arguments(outcomes=True)
+    inputs = support.checked_inputs(source, out, analysis, several=True)
+    with support.progress() as progress:
+        arguments |= {"engines": analysis.engines, "tolerances": analysis.tolerances}
+        comparison = ppl.compare(**arguments, progress=progress, parallel=True)
+        support.review(comparison, progress)
+    raise typer.Exit(support.finish(comparison, out, inputs, analysis, strict))
 
 
 @app.command()
@@ -54,47 +67,62 @@ def fit(
     flags: Flags,
     seed: Seed = None,
     engine: Annotated[str | None, Option(metavar="NAME", help="By default, the first sampler to be trusted.")] = None,
-    option: Annotated[
-        list[str] | None, Option(metavar="NAME=X", help="An engine's option, such as draws=5000.")
-    ] = None,
+    option: Annotated[Pairs, Option(metavar="NAME=X", help="An engine's option, such as draws=5000.")] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 unless the fit is trusted.")] = False,
 ) -> None:
     """Fit a model with one engine."""
-    from ppl_models.cli import commands
+    from ppl_models.cli import support
 
-    raise typer.Exit(commands.fit(source, out, flags, seed, engine, option or [], strict))
+    options = support.pairs("option", option) or None
+    analysis = support.analysis_of(source, flags, seed=seed, engine=engine, options=options)
+    arguments = analysis.arguments(outcomes=True)
+    inputs = support.checked_inputs(source, out, analysis, several=False)
+    with support.progress() as progress:
+        result = ppl.fit(**arguments, engine=analysis.engine, progress=progress, **analysis.options)
+        support.review(alone := ppl.Comparison({result.engine: result}, result.engine), progress)
+    support.finish(alone, out, inputs, analysis, strict)
+    # With no engine named, an untrusted fit means that both yardsticks failed.
+    raise typer.Exit(int(not result.trusted and (strict or analysis.engine is None)))
 
 
 @app.command()
 @with_analysis_flags()
 def priors(source: Source, out: Out, flags: Flags) -> None:
     """Show the priors and what they predict, before any fit."""
-    from ppl_models.cli import commands
+    from ppl_models.cli import support
 
-    commands.priors(source, out, flags)
+    analysis = support.analysis_of(source, flags)
+    problem = analysis.model.bind(analysis.table()).validate()
+    from ppl_models.files.folder import Folder
+    from ppl_models.report import fit_page, html, terminal
+
+    page = fit_page.of_priors(problem)
+    with Folder(out, [source, *analysis.files]).writing(replace_run=False) as draft:
+        (draft / "priors.html").write_text(html.document(page), encoding="utf-8")
+    support.show(terminal.render(page), out / "priors.html")
 
 
 @app.command()
 def agree(
-    draws: Annotated[
-        list[str],
-        Argument(
-            help="Files of draws; the first is the reference. A folder or a quoted pattern holds the chains of one run."
-        ),
-    ],
+    draws: Annotated[list[str], Argument(help=DRAWS)],
     out: Out,
-    rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Rename a quantity or a vector.")] = None,
+    rename: Annotated[Pairs, Option(metavar="OLD=NEW", help="Rename a quantity or a vector.")] = None,
     quantities: Annotated[str | None, Option(metavar="A,B", help="Compare only these quantities or vectors.")] = None,
-    scale: Annotated[
-        list[str] | None, Option(metavar="NAME=SCALE", help="Compare on the linear, log or logit scale.")
-    ] = None,
-    tolerance: Annotated[list[str] | None, Option(metavar="GAP=X", help="mean=0.1, sd=1.1 or interval=0.25.")] = None,
+    scale: Annotated[Pairs, Option(metavar="NAME=SCALE", help="Compare on the linear, log or logit scale.")] = None,
+    tolerance: Annotated[Pairs, Option(metavar="GAP=X", help="mean=0.1, sd=1.1 or interval=0.25.")] = None,
     strict: Strict = False,
 ) -> None:
     """Judge anyone's draws: netCDF, zarr, CmdStan's CSV or a plain table."""
-    from ppl_models.cli import commands
+    from ppl_models.cli import support
+    from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
 
-    raise typer.Exit(commands.agree(draws, out, rename or [], quantities, scale or [], tolerance or [], strict))
+    files = support.files_by_name(draws)
+    inputs = [path for paths in files.values() for path in paths]
+    Folder(out, inputs).check([REPORT, RESULTS, *draws_files(files).values()])
+    chosen = None if quantities is None else re.split(r"\s*,\s*(?![^\[]*\])", quantities.strip())
+    settings: Flags = {"rename": support.pairs("rename", rename), "scales": support.pairs("scale", scale)}
+    settings["tolerances"] = support.pairs("tolerance", tolerance)
+    raise typer.Exit(support.finish(ppl.agree(files, quantities=chosen, **settings), out, inputs, None, strict))
 
 
 @app.command()
@@ -110,9 +138,10 @@ def calibrate(
     strict: Annotated[bool, Option("--strict", help="Exit with 1 unless every engine is calibrated.")] = False,
 ) -> None:
     """Check engines by simulation-based calibration on the data's design."""
-    from ppl_models.cli import commands
+    from ppl_models.cli import support
 
-    calibrated = commands.study("calibration", source, out, flags, trials, seed, engines, scheduler)
+    analysis = support.analysis_of(source, flags, seed=seed, engines=engines)
+    calibrated = support.study("calibration", source, out, analysis, trials, scheduler)
     raise typer.Exit(int(strict and not calibrated))
 
 
@@ -128,9 +157,10 @@ def design(
     scheduler: Scheduler = None,
 ) -> None:
     """Simulate a design's operating characteristics with each engine."""
-    from ppl_models.cli import commands
+    from ppl_models.cli import support
 
-    commands.study("design", source, out, flags, trials, seed, engines, scheduler)
+    analysis = support.analysis_of(source, flags, seed=seed, engines=engines)
+    support.study("design", source, out, analysis, trials, scheduler)
 
 
 @app.command()
@@ -176,8 +206,7 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.simplefilter("ignore")  # what a user needs to know is in the results
             app(arguments, prog_name="ppl-models")
     except (ValueError, OSError) as error:
-        from ppl_models.core.errors import InputError
-        from ppl_models.report.terminal import printable
+        from ppl_models.core import InputError, printable
 
         if not isinstance(error, InputError | OSError):
             raise

@@ -56,10 +56,8 @@ def labels_of(elements: Sequence[str]) -> list[list[int] | list[str]]:
     """Along each dimension of one array."""
     indices = [name.partition("[")[2][:-1].split(",") if "[" in name else [] for name in elements]
     axes = [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=False)]
-    return [
-        [*map(int, axis)] if all(re.fullmatch(r"0|[1-9][0-9]{0,17}", label) for label in axis) else axis
-        for axis in axes
-    ]
+    is_count = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
+    return [[*map(int, axis)] if all(map(is_count, axis)) else axis for axis in axes]
 
 
 def shape_of(elements: Sequence[str]) -> tuple[int, ...]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-
-import numpy as np
+from numbers import Integral
+from typing import cast
 
 
 class InputError(ValueError):
@@ -32,11 +32,7 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 
 def whole_number(name: str, value: object, least: int, most: int) -> int:
     """An integer argument, checked against its limits."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float | np.integer)
-        or not least <= value <= most
-        or value % 1
-    ):
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not (whole and least <= (number := int(cast(float, value))) <= most):
         raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
-    return int(value)
+    return number

@@ -2,17 +2,17 @@
 
 import platform
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 
-PACKAGES = ("ppl-models", "torch", "pyro-ppl", "pymc", "nutpie", "arviz-stats", "numpy", "scipy")
+from ppl_models import __version__
+
+PACKAGES = ("torch", "pyro-ppl", "pymc", "nutpie", "arviz-stats", "numpy", "scipy")
 
 
 @cache
 def versions() -> dict[str, str]:
-    def installed(name: str) -> str:
-        try:
-            return version(name)
-        except PackageNotFoundError:
-            return "not installed"
-
-    return {name: installed(name) for name in PACKAGES} | {"python": platform.python_version()}
+    return {
+        "ppl-models": __version__,
+        **{name: version(name) for name in PACKAGES},
+        "python": platform.python_version(),
+    }

@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Numbers and names as people read them."""
 
 import math
 from collections.abc import Iterable
@@ -23,6 +23,12 @@ def percent(share: float) -> str:
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.1 else f"{share:.0%}"
+
+
+def printable(text: object) -> str:
+    """Text that cannot move the cursor or recolour a terminal."""
+    plain = str(text).replace("\u00a0", " ")
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in plain)
 
 
 def in_words(items: Iterable[object]) -> str:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.errors import InputError, listed, unknown
+from ppl_models.core import InputError, listed, unknown
 
 MAX_ROWS = 5_000_000
 MAX_LEVELS = 100
@@ -216,11 +216,8 @@ class Columns:
             self.require(name, self.counts(name, 0) <= self.counts(trials, 1), f"within its {trials!r}")
             return values, self[trials]
         if self.is_numeric(name) and success is None:
-            self.require(
-                name,
-                (values == 0) | (values == 1),
-                "0 or 1. For other codes name the `success` label (--success); for counts name `trials`",
-            )
+            advice = "For other codes name the `success` label (--success); for counts name `trials`"
+            self.require(name, (values == 0) | (values == 1), f"0 or 1. {advice}")
             return values, np.ones(len(values))
         codes, cells = pd.factorize(values)
         labels = [fold(label(cell)) for cell in cells]
@@ -262,9 +259,8 @@ def _refuse_codes(name: str, frame: pd.DataFrame, heading: Hashable) -> None:
         said = re.search(r"\d+(?:[.,]\d+)?", text)
         differs = float(said[0].replace(",", ".")) != code if said else fold(text) == "placebo" and code != 0
         if differs and (frame[heading] == code).any():
-            raise InputError(
-                f"Column {name!r} holds codes: {label(code)} stands for {text!r}. Give the amounts themselves."
-            )
+            meaning = f"{label(code)} stands for {text!r}"
+            raise InputError(f"Column {name!r} holds codes: {meaning}. Give the amounts themselves.")
 
 
 def as_frame(data: object) -> pd.DataFrame:

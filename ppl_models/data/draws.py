@@ -14,8 +14,8 @@ import pandas as pd
 from arviz_base import from_numpyro
 from xarray import open_datatree
 
+from ppl_models.core import InputError
 from ppl_models.core.elements import as_scalars, in_order, stem
-from ppl_models.core.errors import InputError
 from ppl_models.data import stan
 from ppl_models.data.columns import as_numbers, fold, rows_in_words
 from ppl_models.data.tables import read_table, read_text
@@ -136,11 +136,8 @@ def _table(frame: pd.DataFrame) -> Foreign:
     indexed = [name for name in frame.index.names if fold(name) in (*CHAIN_COLUMNS, *COUNTERS) and name not in frame]
     if indexed and frame.index.nlevels > len(indexed):
         raise InputError(f"its index is {frame.index.names}. A table needs one row a draw, and a column a quantity.")
-    frame = (
-        (frame.reset_index(indexed) if indexed else frame)
-        .rename(columns=str)
-        .drop(columns="Unnamed: 0", errors="ignore")
-    )
+    frame = frame.reset_index(indexed) if indexed else frame
+    frame = frame.rename(columns=str).drop(columns="Unnamed: 0", errors="ignore")
     if "" in frame:
         raise InputError("one of its columns has no name.")
     if frame.empty:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.data.columns import MAX_MAGNITUDE, Columns, as_numbers, find, label
 
 MAX_TERMS = 200

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.data.columns import MAX_ROWS, find, fold
 from ppl_models.data.subjects import SUBJECT_COLUMNS
 
@@ -28,9 +28,8 @@ class Likeness(NamedTuple):
 
 def check_size(rows: int, columns: int) -> None:
     if rows > MAX_ROWS + TITLE_ROWS or columns > MAX_COLUMNS:
-        raise InputError(
-            f"it has {rows:,} rows and {columns:,} columns; the limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}."
-        )
+        limits = f"the limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}"
+        raise InputError(f"it has {rows:,} rows and {columns:,} columns; {limits}.")
 
 
 def needed(header: Sequence[str], columns: Sequence[str], only: bool) -> list[int]:

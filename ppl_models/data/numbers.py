@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.data.columns import fold
 
 SPACES = " \u00a0\u202f\u2009'\u2019"
@@ -27,10 +27,8 @@ def with_plain_numbers(
     A cell such as 1,234 can be read both ways. It follows its column, or else the table, or else is refused.
     """
     wanted = [not used or fold(name) in map(fold, used) for name in frame.columns]
-    texts = [
-        pd.Series([cell if isinstance(cell, str) else "" for cell in column], frame.index, "string").str.strip()
-        for column in frame.to_numpy().T[wanted]
-    ]
+    words = [[cell if isinstance(cell, str) else "" for cell in column] for column in frame.to_numpy().T[wanted]]
+    texts = [pd.Series(column, frame.index, "string").str.strip() for column in words]
     fits = [{mark: text.str.fullmatch(_written_with(mark)).astype(bool) for mark in OTHER} for text in texts]
     shown = [{mark for mark in OTHER if (fit[mark] & ~fit[OTHER[mark]]).any()} for fit in fits]
     result = frame.copy()
@@ -49,8 +47,7 @@ def with_plain_numbers(
                 )
         for mark in OTHER if not decimal else [decimal]:
             chosen = fit[mark] & (~both_ways | (mark == (min(marks) if len(marks) == 1 else ".")))
-            plain = (
-                text[chosen].str.replace(f"[{re.escape(OTHER[mark])}{SPACES}]", "", regex=True).str.replace(",", ".")
-            )
+            grouping = f"[{re.escape(OTHER[mark])}{SPACES}]"
+            plain = text[chosen].str.replace(grouping, "", regex=True).str.replace(",", ".")
             result.iloc[chosen.to_numpy(), at] = plain.to_numpy(object)
     return result

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ppl_models.core import InputError
 from ppl_models.core.elements import by_stem, stem
-from ppl_models.core.errors import InputError
 
 OPENING = b"# stan_version"
 # Stan joins indices with dots and a tuple's parts with colons. R and CmdStanPy put the last indices in brackets.
@@ -70,10 +70,9 @@ def from_zero(names: Sequence[str]) -> list[str]:
         parts = indices[0][1:-1].replace(" ", "").split(",")
         return f"[{','.join(str(int(part) - 1) if part.isdigit() else part for part in parts)}]"
 
-    smallest = {
-        array: min((int(part) for name in elements for part in re.findall(r"[\[, ](\d+)(?=[,\]])", name)), default=1)
-        for array, elements in by_stem(names).items()
-    }
+    smallest = {}
+    for array, elements in by_stem(names).items():
+        smallest[array] = min(map(int, re.findall(r"[\[, ](\d+)(?=[,\]])", "\n".join(elements))), default=1)
     if 0 in smallest.values():
         return list(names)
     return [BRACKETED.sub(lowered, name) if smallest[stem(name)] < 1_000 else name for name in names]

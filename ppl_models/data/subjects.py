@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.errors import InputError, listed, unknown
+from ppl_models.core import InputError, listed, unknown
 from ppl_models.data.columns import Columns, as_numbers, find, fold, label, labelled
 
 SUBJECT_COLUMNS = ("usubjid", "subjid")  # CDISC's; the second is unique only within a study and a site
@@ -55,10 +55,8 @@ def refuse_repeated_subjects(frame: pd.DataFrame, table: Columns, named: Collect
     advice = "Their rows differ in no other column: remove the copies, or average each subject's."
     if apart:
         example = f"{apart[0]}={label(repeated[apart[0]].iloc[-1])}"
-        advice = (
-            f"Their rows are told apart by {listed(map(repr, apart), 5)}. Pick one row a subject with `where`, such as "
-            f"--where {example!r}."
-        )
+        columns, flag = listed(map(repr, apart), 5), f"--where {example!r}"
+        advice = f"Their rows are told apart by {columns}. Pick one row a subject with `where`, such as {flag}."
     raise InputError(
         f"Column {keys[0]!r} has {len(frame.drop_duplicates(keys)):,} subjects in {len(frame):,} rows, and each row "
         f"would count as a subject. {advice}"

@@ -13,10 +13,9 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 from pydantic import Field
 
-from ppl_models.core.errors import InputError, listed
-from ppl_models.core.settings import Settings
+from ppl_models.core import InputError, Settings, listed
 from ppl_models.data.columns import LABELS, MAX_ROWS, NA_IS_DOUBTFUL, find, fold
-from ppl_models.data.grids import SMALL, TITLE_ROWS, Rows, check_size, find_header, needed, table_in
+from ppl_models.data.grids import SMALL, TITLE_ROWS, Likeness, Rows, check_size, find_header, needed, table_in
 from ppl_models.data.numbers import with_plain_numbers
 
 MAX_BYTES = 2**30
@@ -86,12 +85,12 @@ def _text(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> p
     check_size(last, 0)
     top = text.split("\n", TITLE_ROWS)[:TITLE_ROWS]
     delimiters = [reading.delimiter] if reading.delimiter else DELIMITERS
-    delimiter = max(
-        delimiters,
-        key=lambda each: find_header(
-            [row for line in top for row in csv.reader([line], delimiter=each, skipinitialspace=True)], columns
-        )[0],
-    )
+
+    def likeness(delimiter: str) -> Likeness:
+        cells = [row for line in top for row in csv.reader([line], delimiter=delimiter, skipinitialspace=True)]
+        return find_header(cells, columns)[0]
+
+    delimiter = max(delimiters, key=likeness)
 
     def rows() -> Rows:
         reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 0
@@ -135,9 +134,8 @@ def _excel(path: Path, columns: Sequence[str], only: bool, reading: Reading) -> 
         scores = {sheet: find_header(cells(sheet, TITLE_ROWS), columns)[0] for sheet in sheets}
         best = [sheet for sheet, (found, _, width) in scores.items() if width and found == max(scores.values())[0]]
         if len(best) > 1 and max(scores.values())[0] == len(set(map(fold, columns))):
-            raise InputError(
-                f"the sheets {listed(map(repr, best))} could each be the data. Name the `sheet` (--sheet)."
-            )
+            names = listed(map(repr, best))
+            raise InputError(f"the sheets {names} could each be the data. Name the `sheet` (--sheet).")
         frame = table_in(enumerate(cells((best or sheets)[0], MAX_ROWS), 1), columns, only)
     return with_plain_numbers(frame, reading.decimal, True, columns if only else ())
 

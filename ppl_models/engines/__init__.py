@@ -2,26 +2,22 @@
 
 from collections.abc import Collection
 
-from ppl_models.core.errors import InputError, unknown
+from ppl_models.core import InputError, unknown
 from ppl_models.engines.engine import Engine, in_file
 
-ENGINES = {
-    engine.name: engine
-    for engine in (
-        Engine("torch-metropolis", in_file("torch_metropolis")),
-        Engine("pymc-nuts", in_file("pymc_nuts"), backend="pymc"),
-        Engine("torch-vi", in_file("torch_vi"), family="full-rank"),
-        Engine("pyro-svi", in_file("pyro_svi"), family="full-rank", backend="pyro"),
-        Engine("torch-vi:mean-field", in_file("torch_vi"), "mean-field", settings={"mean_field": True}),
-        Engine("pyro-svi:mean-field", in_file("pyro_svi"), "mean-field", "pyro", settings={"mean_field": True}),
-        Engine("torch-metropolis:random-walk", in_file("torch_metropolis"), settings={"jumps": 0}),
-    )
-}
-METROPOLIS, NUTS = YARDSTICKS = ENGINES["torch-metropolis"], ENGINES["pymc-nuts"]
 DEFAULT_ENGINES = (
-    *YARDSTICKS,
-    *(ENGINES[name] for name in ("torch-vi", "pyro-svi", "torch-vi:mean-field", "pyro-svi:mean-field")),
+    METROPOLIS := Engine("torch-metropolis", in_file("torch_metropolis")),
+    NUTS := Engine("pymc-nuts", in_file("pymc_nuts"), backend="pymc"),
+    Engine("torch-vi", in_file("torch_vi"), family="full-rank"),
+    Engine("pyro-svi", in_file("pyro_svi"), family="full-rank", backend="pyro"),
+    Engine("torch-vi:mean-field", in_file("torch_vi"), "mean-field", settings={"mean_field": True}),
+    Engine("pyro-svi:mean-field", in_file("pyro_svi"), "mean-field", "pyro", settings={"mean_field": True}),
 )
+FURTHER_ENGINES = [
+    Engine("torch-metropolis:random-walk", in_file("torch_metropolis"), settings={"jumps": 0}),
+]
+ENGINES = {engine.name: engine for engine in (*DEFAULT_ENGINES, *FURTHER_ENGINES)}
+YARDSTICKS = METROPOLIS, NUTS
 
 
 def yardsticks_for(backends: Collection[str]) -> list[Engine]:

@@ -13,15 +13,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppl_models.core.errors import InputError, unknown
-from ppl_models.core.records import Record
+from ppl_models.core import InputError, Record, unknown
 from ppl_models.problem import Problem
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ppl_models.numerics.laplace import Laplace
-    from ppl_models.numerics.modes import SharedSearch
+    from ppl_models.numerics.modes import Laplace, SharedSearch
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ppl_models.backends.nutpie_runs import sample
-from ppl_models.core.errors import InputError, whole_number
+from ppl_models.core import InputError, whole_number
 from ppl_models.engines.engine import Chains, Job, Source
 
 TARGETS = (0.8, 0.95, 0.99, 0.998)  # the last is for long runs, in which 0.99 can still leave a divergence

@@ -17,12 +17,11 @@ from torch import Tensor
 
 from ppl_models.backends.pyro_target import Distribution, private_pyro
 from ppl_models.backends.target import Target
-from ppl_models.core.errors import whole_number
+from ppl_models.core import whole_number
 from ppl_models.engines.elbo import Gaussian
 from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import source_of
-from ppl_models.numerics.laplace import Laplace, gaussian_root
-from ppl_models.numerics.modes import starting_modes
+from ppl_models.numerics.modes import Laplace, gaussian_root, starting_modes
 from ppl_models.numerics.noise import Noise
 
 FIRST_RATE, LAST_RATE, DECAY_STEPS = 0.1, 0.01, 200
@@ -57,13 +56,9 @@ def optimise(
     # Pyro hands out plates' dimensions globally, so the particles' plate must leave the model's theirs.
     loss = Trace_ELBO(num_particles=particles, vectorize_particles=True, max_plate_nesting=plate_depth)
     rate = FIRST_RATE / max(1, target.dimension / 5) ** 0.5
-    scheduler = pyro.optim.LambdaLR(  # type: ignore[attr-defined]
-        {
-            "optimizer": torch.optim.Adam,
-            "optim_args": {"lr": rate, "betas": (0.9, 0.99)},
-            "lr_lambda": lambda step: (LAST_RATE / FIRST_RATE) ** min(step / DECAY_STEPS, 1),
-        }
-    )
+    adam = {"optimizer": torch.optim.Adam, "optim_args": {"lr": rate, "betas": (0.9, 0.99)}}
+    decay = {"lr_lambda": lambda step: (LAST_RATE / FIRST_RATE) ** min(step / DECAY_STEPS, 1)}
+    scheduler = pyro.optim.LambdaLR(adam | decay)  # type: ignore[attr-defined]
     svi = SVI(standardised_model, guide, scheduler, loss)
 
     log_volume = float(scale[0].diagonal().log().sum())

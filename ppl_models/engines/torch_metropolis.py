@@ -14,13 +14,12 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
-from ppl_models.core.errors import InputError, whole_number
+from ppl_models.core import InputError, whole_number
 from ppl_models.engines.engine import Chains, Job, Source
 from ppl_models.engines.jumps import Offers, jump, make_offers
 from ppl_models.engines.random_walk import State, state_at, step, walk
-from ppl_models.numerics.laplace import Laplace
 from ppl_models.numerics.mixture import Mixture, thinned
-from ppl_models.numerics.modes import starting_modes
+from ppl_models.numerics.modes import Laplace, starting_modes
 from ppl_models.numerics.noise import Noise
 
 ACCEPTANCE = 0.32  # the aim for steps, in the middle of 0.20 to 0.45

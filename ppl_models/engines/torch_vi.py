@@ -10,13 +10,12 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
-from ppl_models.core.errors import whole_number
+from ppl_models.core import whole_number
 from ppl_models.engines.elbo import Gaussian, elbo
 from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import source_of
-from ppl_models.numerics.laplace import Laplace, gaussian_root
 from ppl_models.numerics.lbfgs import Optimum, maximise
-from ppl_models.numerics.modes import starting_modes
+from ppl_models.numerics.modes import Laplace, gaussian_root, starting_modes
 from ppl_models.numerics.noise import Noise
 
 

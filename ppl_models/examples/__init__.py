@@ -2,17 +2,15 @@
 
 from pathlib import Path
 
-from ppl_models.core.errors import InputError, unknown
+from ppl_models.core import InputError, unknown
 from ppl_models.files.analysis import Analysis, load
 
 FOLDER = Path(__file__).parent
 
 
 def descriptions() -> dict[str, str]:
-    return {
-        path.stem: path.read_text(encoding="utf-8").split("\n")[0].lstrip("# ")
-        for path in sorted(FOLDER.glob("*.toml"))
-    }
+    texts = {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.toml"))}
+    return {name: text.split("\n")[0].lstrip("# ") for name, text in texts.items()}
 
 
 def example(name: str) -> Analysis:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ppl_models.core.errors import InputError, whole_number
-from ppl_models.core.maths import NUMPY
+from ppl_models.core import NUMPY, InputError, whole_number
 from ppl_models.data.columns import MAX_ROWS
 from ppl_models.shapes import SHAPES
 from ppl_models.shapes.shape import Doses

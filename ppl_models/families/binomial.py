@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ppl_models.core.maths import NUMPY, Array, Maths, Parameter
-from ppl_models.core.priors import Prior
+from ppl_models.core import NUMPY, Array, Maths, Parameter, Prior
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import Arms, Arrays
-from ppl_models.families.family import Family, Observations
-from ppl_models.families.links import LOGIT
+from ppl_models.families.family import LOGIT, Family, Observations
 
 FEWEST_EXPECTED = 1  # events or failures in a row, for its residual to be near normal
 FEWEST_TRIALS = 5  # in the largest arm, for empirical logits to be of use

@@ -1,22 +1,35 @@
 """What a family of outcomes does: it reads, reduces, scores and simulates them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.maths import NUMPY, Array, Maths, Parameter
-from ppl_models.core.priors import Prior
+from ppl_models.core import NUMPY, Array, InputError, Maths, Parameter, Prior
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import Arrays, moments
-from ppl_models.families.links import IDENTITY, Link
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    formula: str  # the left side of a model's, around the outcome's name
+    mean_is: str
+    forward: Callable[[Maths, Array], Array]
+    inverse: Callable[[Maths, Array], Array]
+
+
+IDENTITY = Link("identity", "mean {}", "mean", lambda _, mean: mean, lambda _, linear: linear)
+LOG = Link("log", "log mean {}", "mean", lambda maths, mean: maths.log(mean), lambda maths, linear: maths.exp(linear))
+LOGIT = Link("logit", "logit P({})", "probability", Maths.logit, lambda maths, linear: maths.sigmoid(linear))
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The columns that hold it."""
+
     response: str | None = None
     se: str | None = None
     sd: str | None = None
@@ -38,11 +51,6 @@ class Outcome:
     @property
     def columns(self) -> list[str]:
         return [column for key, column in vars(self).items() if column is not None and key != "success"]
-
-    @property
-    def labelled(self) -> list[str]:
-        """Those that may hold words, such as yes and no."""
-        return [self.events] if self.events is not None and not self.trials else []
 
     @property
     def size(self) -> str | None:

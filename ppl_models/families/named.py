@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ppl_models.core.maths import NUMPY, Array, Parameter
+from ppl_models.core import NUMPY, Array, Parameter
 from ppl_models.data.rows import Arrays
 from ppl_models.families.family import Family, Observations
 

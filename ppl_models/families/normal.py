@@ -10,9 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.maths import Array, Maths, Parameter
-from ppl_models.core.priors import HalfNormal, Prior
+from ppl_models.core import Array, HalfNormal, InputError, Maths, Parameter, Prior
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import Arms, Arrays, moments
 from ppl_models.families.family import Family, Observations
@@ -54,9 +52,8 @@ class Normal(Family):
         elif isinstance(sigma := stated.get("sigma"), float):
             variance = np.maximum(variance, sigma**2)  # a small trial may happen not to show the noise
         if not variance.all():
-            raise InputError(
-                f"Column {self.outcome.name!r} is constant, so sigma cannot be estimated. If it is known, fix it."
-            )
+            name = self.outcome.name
+            raise InputError(f"Column {name!r} is constant, so sigma cannot be estimated. If it is known, fix it.")
         return centre, np.sqrt(variance)
 
     def reduce(self, rows: Arrays) -> Arrays:
@@ -78,13 +75,8 @@ class Normal(Family):
         precision = np.divide(weight, rows["subjects"], out=np.ones_like(weight), where=weight > 0)
         of_rows = np.log(precision).sum(1) - rows["subjects"].sum(1) * np.log(2 * np.pi)
         of_arms = np.log(np.where(arms["weight"] > 0, arms["weight"], 1)).sum(1) - count * np.log(2 * np.pi)
-        return arms | {
-            "count": count.astype(float),
-            "normaliser": of_arms / 2,
-            "scatter_y": scatter[..., -1],
-            "freedom": rows["subjects"].sum(1) - count,
-            "constant": (of_rows - of_arms) / 2,
-        }
+        arms |= {"count": count.astype(float), "normaliser": of_arms / 2, "scatter_y": scatter[..., -1]}
+        return arms | {"freedom": rows["subjects"].sum(1) - count, "constant": (of_rows - of_arms) / 2}
 
     def remainder(self, maths: Maths, arms: Mapping[str, Array], parameter: Parameter) -> Array:
         within = arms["scatter_y"] - arms["scatter_x"] @ parameter("covariates") if "x" in arms else arms["scatter_y"]

@@ -13,9 +13,7 @@ import tomli_w
 from pydantic import AfterValidator, BaseModel, PlainValidator, TypeAdapter
 
 from ppl_models.checks.agreement import Tolerances
-from ppl_models.core.errors import InputError
-from ppl_models.core.records import Candidates
-from ppl_models.core.settings import Keys, Settings
+from ppl_models.core import Candidates, InputError, Keys, Settings
 from ppl_models.data.tables import Reading, read_table
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
@@ -36,7 +34,7 @@ def _model(given: object) -> BuiltIn:
         return given
     if not isinstance(given, Mapping) or "kind" not in given:
         raise InputError("Name the model's `kind` (--model): logistic or emax.")
-    return model_of(str(given["kind"]), {key: value for key, value in given.items() if key != "kind"})
+    return model_of(dict(given))
 
 
 def _engines(given: object) -> list[str] | None:
@@ -52,9 +50,8 @@ def _options(given: Keys) -> Keys:
 
 def _format(given: object) -> int:
     if given != FORMAT:
-        raise InputError(
-            f"The analysis file has format {given!r}, and this version reads {FORMAT}. Upgrade ppl-models."
-        )
+        versions = f"format {given!r}, and this version reads {FORMAT}"
+        raise InputError(f"The analysis file has {versions}. Upgrade ppl-models.")
     return FORMAT
 
 
@@ -126,9 +123,8 @@ def read_settings(path: Path) -> Keys:
     except RecursionError:
         raise InputError(f"{path} nests its tables or lists too deeply to be an analysis file.") from None
     _format(settings.get("format", FORMAT))
-    return settings | {
-        key: path.parent / settings[key] for key in ("data", "candidates") if isinstance(settings.get(key), str)
-    }
+    paths = [key for key in ("data", "candidates") if isinstance(settings.get(key), str)]
+    return settings | {key: path.parent / settings[key] for key in paths}
 
 
 def load(path: str | PathLike[str]) -> Analysis:
@@ -157,11 +153,10 @@ class Recipe:
         stated = {"kind": model.kind} | model.model_dump(exclude_none=True)
         keys = {"format": FORMAT, "data": data, "model": stated, **inherited, **self.settings}
         keys |= {"defaults": defaults, "candidates": self.candidates}
-        content = {
-            key: value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value
-            for key, value in keys.items()
-            if value or value == 0
+        keys |= {
+            key: value.model_dump(exclude_none=True) for key, value in keys.items() if isinstance(value, BaseModel)
         }
+        content = {key: value for key, value in keys.items() if value or value == 0}
         (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")
 
 

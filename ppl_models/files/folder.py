@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 
 MANIFEST = ".ppl-models.json"
 ANALYSIS_FILE, RESULTS, REPORT = "analysis.toml", "results.json", "report.html"
@@ -105,9 +105,8 @@ class Folder:
                 yield Path(name)
                 self._swap(Path(name), replace_run)
         except OSError as error:
-            raise InputError(
-                f"Cannot write to the folder {self.path}: {error.strerror or error}. What it held is unchanged."
-            ) from None
+            cause = error.strerror or error
+            raise InputError(f"Cannot write to the folder {self.path}: {cause}. What it held is unchanged.") from None
 
     def _swap(self, draft: Path, replace_run: bool) -> None:
         for path in draft.glob(f"{DATA}*"):

@@ -17,7 +17,7 @@ from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
 from ppl_models.report import comparison_page, html
 from ppl_models.report.words import draws_to_settle, explain
 from ppl_models.results.verdicts import Verdicts
-from ppl_models.running.review import Review
+from ppl_models.running.review import DEFAULTS, Review
 
 FORMAT = 1
 CHECKS = ("data_sha256", "baseline", "predictive_checks", "loo", "default_priors", "other_priors", "power_scaling")
@@ -71,8 +71,7 @@ def write_json(content: Json, path: Path) -> None:
 
 def _calls(calls: Mapping[str, Call]) -> Json:
     return {
-        subject: {"decision": call.decision, "value": call.value, "reason": call.reason}
-        for subject, call in calls.items()
+        name: {"decision": each.decision, "value": each.value, "reason": each.reason} for name, each in calls.items()
     }
 
 
@@ -110,14 +109,14 @@ def _as_json(comparison: Verdicts, review: Review | None) -> Json:
 def _checks(review: Review | None) -> Json:
     if not (review and review.problem):
         return dict.fromkeys(CHECKS)
-    fit, loo = review.baseline, review.loo
+    fit, loo, defaults = review.baseline, review.loo, review.sensitivities.get(DEFAULTS)
+    classical = fit and {"method": fit.method, "quantities": fit.table.to_dict("index"), "separated": fit.separated}
     return {
         "data_sha256": review.problem.table.digest(),
-        "baseline": fit
-        and {"method": fit.method, "quantities": fit.table.to_dict("index"), "separated": fit.separated},
+        "baseline": classical,
         "predictive_checks": [asdict(check) for check in review.predictive],
         "loo": loo and asdict(loo) | {"rows_used": loo.rows},  # format 1 has both
-        "default_priors": review.sensitivity and review.sensitivity.moves.to_dict("index"),
+        "default_priors": defaults and defaults.moves.to_dict("index"),
         "other_priors": {
             words: each and {"moves": each.moves.to_dict("index"), "decision_changes": list(each.changed)}
             for words, each in review.sensitivities.items()

@@ -25,16 +25,8 @@ class InTorch(ABC):
     def target(self) -> Target: ...
 
     @abstractmethod
-    def derive(self, blocks: Blocks) -> dict[str, Tensor]:
-        """The quantities that derive from the parameters, as (dataset, draw)."""
-
-    @abstractmethod
     def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
         """The mean of any encoded rows on the link's scale, as (dataset, row, draw)."""
-
-    @abstractmethod
-    def true_means(self, blocks: Blocks) -> dict[str, float]:
-        """What the parameters mean on the outcome's own scale, averaged over their draws."""
 
     def log_likelihood_at(self, values: Tensor) -> Tensor:
         return self.target().in_blocks(lambda some: self.log_likelihood(self.priors.blocks(some)), values)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.data.rows import Arrays, moments, spread
 from ppl_models.families.family import Family
 

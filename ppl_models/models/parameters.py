@@ -6,10 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl_models.core.blocks import Block
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import Prior, Range, Stated
-from ppl_models.core.records import Scale
+from ppl_models.core import Block, InputError, Prior, Scale, Stated
+from ppl_models.core.priors import Range
 from ppl_models.data.columns import find, fold
 from ppl_models.data.encoder import Encoder
 
@@ -32,11 +30,11 @@ class Layout:
         categories = {fold(each.column): each.terms for each in self.encoder.predictors if each.levels}
         # A prior on a category holds for each of its levels that has none of its own, so it comes first.
         in_order = sorted(given, key=lambda key: fold(key) not in categories)
-        return {
-            name: self._checked(name, given[key])
-            for key in in_order
-            for name in categories.get(fold(key)) or [find(key, self.names, "parameter in the priors:")]
-        }
+        resolved: Resolved = {}
+        for key in in_order:
+            for name in categories.get(fold(key)) or [find(key, self.names, "parameter in the priors:")]:
+                resolved[name] = self._checked(name, given[key])
+        return resolved
 
     def _checked(self, name: str, stated: Stated) -> Prior | float:
         positive = name in self.positive and name not in self.encoder.terms
@@ -63,10 +61,8 @@ class Priors(Resolved):
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
-        return {
-            block: Block(block, {name: self[name] for name in names}, vector=names == self.layout.encoder.terms)
-            for block, names in self.layout.blocks.items()
-        }
+        terms, blocks = self.layout.encoder.terms, self.layout.blocks.items()
+        return {key: Block(key, {name: self[name] for name in names}, vector=names == terms) for key, names in blocks}
 
     @property
     def sites(self) -> dict[str, list[str]]:

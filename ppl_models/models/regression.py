@@ -1,20 +1,18 @@
-"""A built-in model with its data, as a frozen problem of parts."""
+"""A built-in model with its data, as a frozen problem of parts. A backend is loaded when it is first asked for."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import Prior
-from ppl_models.core.records import Baseline, Outline
+from ppl_models.core import Baseline, InputError, Outline, Prior
 from ppl_models.data.columns import Columns
-from ppl_models.data.rows import Arrays, take
+from ppl_models.data.rows import Arrays
 from ppl_models.families.family import Family
 from ppl_models.models.dose_response.baseline import least_squares
 from ppl_models.models.dose_response.curve import Curve
@@ -30,7 +28,8 @@ if TYPE_CHECKING:
 
     from ppl_models.backends.pyro_target import PyroDensity
     from ppl_models.backends.target import Target
-    from ppl_models.models.in_torch import InTorch
+    from ppl_models.models.dose_response.in_torch import CurveInTorch
+    from ppl_models.models.logistic.in_torch import LinearInTorch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,10 +50,6 @@ class Regression:
     @property
     def family(self) -> Family:
         return self.observed.family
-
-    @property
-    def datasets(self) -> int:
-        return self.observed.datasets
 
     @property
     def size(self) -> int:
@@ -81,19 +76,26 @@ class Regression:
             raise InputError("Every parameter is fixed, so there is nothing to estimate.")
         return self
 
-    def in_torch(self, device: str = "cpu") -> InTorch:
-        return self.mean.in_torch(self.observed, self.priors, device)
+    def in_torch(self, device: str = "cpu") -> CurveInTorch | LinearInTorch:
+        from ppl_models.models.dose_response.in_torch import CurveInTorch
+        from ppl_models.models.logistic.in_torch import LinearInTorch
+
+        if isinstance(self.mean, Curve):
+            return CurveInTorch(self.mean, self.observed, self.priors, device)
+        return LinearInTorch(self.mean, self.observed, self.priors, device)
 
     def target(self, device: str = "cpu") -> Target:
         return self.in_torch(device).target()
 
     def pyro_density(self) -> PyroDensity:
-        from ppl_models.backends.pyro_target import PyroDensity
+        from ppl_models.models.in_pyro import density
 
-        return PyroDensity(self.mean.in_pyro(self.observed, self.priors))
+        return density(self.mean, self.observed, self.priors)
 
     def pymc_model(self) -> Model:
-        return self.mean.in_pymc(self.observed, self.priors)
+        from ppl_models.models.in_pymc import declare
+
+        return declare(self.mean, self.priors.blocks, self.mean.pymc_inputs(self.observed, self.priors))
 
     def pymc_inputs(self) -> tuple[Hashable, Arrays]:
         inputs = self.mean.pymc_inputs(self.observed, self.priors)
@@ -114,9 +116,6 @@ class Regression:
 
     def with_rows(self, rows: Arrays) -> Self:
         return replace(self, observed=replace(self.observed, rows=rows))
-
-    def take(self, datasets: Sequence[int]) -> Self:
-        return self.with_rows(take(self.rows, datasets))
 
 
 def classical_fit(problem: Regression) -> Baseline | None:

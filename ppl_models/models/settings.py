@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import Stated, parse_priors
-from ppl_models.core.settings import Keys, Names, Settings
+from ppl_models.core import InputError, Keys, Names, Settings, Stated
+from ppl_models.core.priors import parse_priors
 from ppl_models.data.columns import Columns, find, fold, label
 from ppl_models.data.rows import Arrays, kinds
 from ppl_models.data.subjects import chosen_rows, refuse_repeated_subjects, refuse_totals
@@ -39,6 +38,7 @@ IF_SET = Field(exclude_if=not_)
 class RegressionModel(Settings):
     """A model is a value: it names columns and priors, and holds no data."""
 
+    kind: str = Field(exclude=True)  # its name in an analysis file
     trials: str | None = None
     weights: Annotated[str | None, IF_SET] = None
     success: Label | None = None
@@ -52,19 +52,12 @@ class RegressionModel(Settings):
     def _success_needs_labels(self) -> Self:
         binary = not (self.trials or self.outcome_keys.response)
         if self.success is not None and not binary:
-            raise InputError(
-                "`success` names one of a binary outcome's labels, so it cannot go with counts or a `response`."
-            )
+            meaning = "`success` names one of a binary outcome's labels"
+            raise InputError(f"{meaning}, so it cannot go with counts or a `response`.")
         if self.weights and not binary:
-            raise InputError(
-                "`weights` are frequencies of a binary outcome, and cannot go with `trials` or a `response`."
-            )
+            meaning = "`weights` are frequencies of a binary outcome"
+            raise InputError(f"{meaning}, and cannot go with `trials` or a `response`.")
         return self
-
-    @property
-    @abstractmethod
-    def kind(self) -> str:
-        """Its name in an analysis file."""
 
     @property
     @abstractmethod
@@ -119,9 +112,10 @@ def read_columns(
 ) -> Columns:
     outcome, frame = model.outcome_keys, chosen_rows(frame, model.where)
     stated = {find(name, predictors, "category") for name in (*model.categorical, *model.reference)}
-    numeric = [*amounts, *outcome.columns[len(outcome.labelled) :]]
+    labelled = [outcome.events] if outcome.events is not None and not outcome.trials else []  # may hold yes and no
+    numeric = [*amounts, *outcome.columns[len(labelled) :]]
     categorical = [*(name for name in predictors if name in stated), *groups]
-    either = [*outcome.labelled, *(name for name in predictors if name not in stated)]
+    either = [*labelled, *(name for name in predictors if name not in stated)]
     table = Columns(frame, numeric, categorical, either, model.drop_incomplete, _named_levels(model))
     refuse_repeated_subjects(frame, table, [name for name in model.column_names if name not in model.where])
     if outcome.weights:

@@ -1,7 +1,4 @@
-"""A wide search for every mode of one posterior.
-
-Climbs start in rounds, and the search ends with the first round that finds no new mode.
-"""
+"""Modes of the posterior and its curvature there: Newton's climb to one, and a wide search for them all."""
 
 import math
 import time
@@ -12,13 +9,106 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
-from ppl_models.numerics.laplace import Laplace, climb, find_modes
 from ppl_models.numerics.noise import Noise
 
+STEP_LENGTHS = (0.0, 0.004, 0.03, 0.125, 0.3, 0.6, 1.0, 1.6)
+PROBE = 1e-4  # in posterior sds, for differences of the gradient
+TRIES_PER_START = 16
+STEEPEST = 1e100  # a gradient whose square is still finite
 MOST_STARTS, MOST_ROUNDS, MOST_MODES = 64, 8, 64
 NARROWEST, WIDEST = 0.1, 30  # the scatter of the outlying starts, in the prior's sds
 NEGLIGIBLE = math.log(1e-5)  # of the largest mode's mass, which Laplace's approximation only guesses
 APART = 2  # sds
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """A Gaussian at each mode found: the mode plus `root` times standard normal noise."""
+
+    mode: Tensor  # (dataset, start, dimension, 1)
+    root: Tensor  # (dataset, start, dimension, dimension)
+    log_mass: Tensor  # (dataset, start)
+
+    def __len__(self) -> int:
+        return self.log_mass.shape[1]
+
+    def __getitem__(self, starts: Tensor | list[int]) -> "Laplace":
+        return Laplace(self.mode[:, starts], self.root[:, starts], self.log_mass[:, starts])
+
+    def __add__(self, other: "Laplace") -> "Laplace":
+        mode, root = torch.cat([self.mode, other.mode], 1), torch.cat([self.root, other.root], 1)
+        return Laplace(mode, root, torch.cat([self.log_mass, other.log_mass], 1))
+
+    def to(self, device: torch.device) -> "Laplace":
+        return Laplace(self.mode.to(device), self.root.to(device), self.log_mass.to(device))
+
+    def best(self) -> tuple[Tensor, Tensor]:
+        """The mode and root of the Gaussian that holds the most posterior mass."""
+        datasets, start = torch.arange(len(self.mode)), self.log_mass.nan_to_num(-torch.inf).argmax(1)
+        return self.mode[datasets, start], self.root[datasets, start]
+
+
+def find_modes(target: Target, starts: int, noise: Noise) -> Laplace:
+    """Climb from several scattered starts at once."""
+    tries = noise.normal(target.datasets, starts, target.dimension, TRIES_PER_START)
+    tries[:, 0, :, 0] = 0  # the centre of the prior
+    return climb(target, tries)
+
+
+def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
+    """Climb from the highest of each start's tries, which are (dataset, start, dimension, try)."""
+    datasets, starts, dimension, _ = tries.shape
+    point, height = _highest(target, tries)
+    root = torch.eye(dimension).to(point).repeat(datasets, starts, 1, 1)
+    lengths, reach = point.new_tensor(STEP_LENGTHS), point.new_full((datasets, starts, 1), math.sqrt(10))
+    active = torch.arange(starts, device=point.device)
+    for _ in range(iterations):
+        before, old = height[:, active], point[:, active]
+        root[:, active], step = _newton_step(target, old, root[:, active], reach[:, active])
+        trials = old + step * lengths
+        point[:, active], height[:, active] = _highest(target, trials)
+        if target.unfamiliar:  # a flat prior has no width, so a climb that wants longer steps may reach further
+            reach[:, active] *= torch.where((point[:, active] == trials[..., -1:]).all(-2), 3, 1)
+        gain = height[:, active] - before
+        if (gain > 0.05).sum() <= 0.02 * (datasets - 1) * starts:  # in a batch, do not wait for a few stragglers
+            break
+        active = active[(gain > 1e-3).any(0)]
+    return Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
+
+
+def _side_by_side(points: Tensor) -> Tensor:
+    """(dataset, start, dimension, n) as columns."""
+    return points.transpose(1, 2).flatten(2)
+
+
+def _highest(target: Target, points: Tensor) -> tuple[Tensor, Tensor]:
+    height, best = target.log_density(_side_by_side(points)).view(*points.shape[:2], -1).max(-1)
+    return points.take_along_dim(best[..., None, None], dim=-1), height
+
+
+def _newton_step(target: Target, point: Tensor, root: Tensor, reach: Tensor) -> tuple[Tensor, Tensor]:
+    """The new root, and the step. Derivatives are taken along `root`, so the Hessian stays well conditioned."""
+    datasets, starts, dimension, _ = point.shape
+    probes = torch.cat([point, point + PROBE * root], dim=-1)
+    gradients = target.with_gradient(_side_by_side(probes))[1].nan_to_num_(0, 0, 0).clamp_(-STEEPEST, STEEPEST)
+    gradients = gradients.view(datasets, dimension, starts, -1).transpose(1, 2)
+    gradient = gradients[..., :1]
+    curvature = root.mT @ (gradient - gradients[..., 1:]) / PROBE
+    strengths, axes = torch.linalg.eigh((curvature + curvature.mT) / 2)
+    axes = root @ axes
+    # The absolute value leads away from saddles, and the floor keeps flat directions within `reach` prior sds.
+    floor = axes.square().sum(-2) / reach**2
+    root = axes / torch.maximum(strengths.abs(), floor).sqrt()[..., None, :]
+    return root, root @ (root.mT @ gradient)
+
+
+def gaussian_root(root: Tensor, mean_field: bool) -> Tensor:
+    """The Cholesky factor of `root @ root.mT`, or the diagonal one of the nearest mean-field Gaussian."""
+    if mean_field:
+        return torch.diag_embed(1 / torch.linalg.inv_ex(root).inverse.norm(dim=-2))
+    # QR does not square the condition number. It runs on the CPU, since a GPU factorises a batch one by one.
+    upper = torch.linalg.qr(root.mT.cpu(), mode="r").R.to(root)
+    return upper.mT * upper.diagonal(dim1=-2, dim2=-1).sign()[..., None, :]
 
 
 @dataclass
@@ -49,7 +139,7 @@ def starting_modes(target: Target, starts: int, noise: Noise, shared: SharedSear
 
 
 def search(target: Target, noise: Noise) -> Laplace:
-    """The distinct modes, the largest first."""
+    """The distinct modes, the largest first. Climbs start in rounds, until one finds no new mode."""
     modes = distinct(climb(target, _scattered(target, noise)))
     for _ in range(MOST_ROUNDS if len(modes) > 1 else 0):
         tries = _scattered(target, noise)

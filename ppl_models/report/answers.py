@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ppl_models.checks.words import describe_difference
-from ppl_models.core.errors import listed
-from ppl_models.core.text import in_words, number
+from ppl_models.core import in_words, listed, number
 from ppl_models.decision import Call, Decision
 from ppl_models.engines import YARDSTICKS, yardsticks_for
 from ppl_models.engines.engine import Engine
@@ -17,11 +16,7 @@ from ppl_models.running.review import Review
 
 MOST_CARDS = 3
 SAME_ELBO = 0.1  # nats
-SHORT: dict[str, tuple[str, Tone]] = {
-    "agrees": ("Yes", "good"),
-    "differs": ("No", "bad"),
-    "inconclusive": ("Cannot tell", "doubt"),
-}
+SHORT = {"agrees": "Yes", "differs": "No", "inconclusive": "Cannot tell"}
 
 
 def rule_in_words(rule: Decision) -> str:
@@ -174,7 +169,7 @@ def _samplers(comparison: Verdicts) -> Answer | None:
         detail = "Each ran on its own declaration of the model."
     else:
         detail = "Both ran on the one declaration of the model."
-    return Answer(question, *SHORT[between.verdict], detail)
+    return Answer(question, SHORT[between.verdict], TONES[between.verdict], detail)
 
 
 def _by_family(comparison: Verdicts) -> dict[str, list[Engine]]:
@@ -204,7 +199,9 @@ def _optimisers(comparison: Verdicts) -> Answer | None:
     if not verdicts:
         return None
     worst = max(verdicts, key=["agrees", "inconclusive", "differs"].index)
-    return Answer("Do the two VI implementations reach the same optimum?", *SHORT[worst], " ".join(details))
+    return Answer(
+        "Do the two VI implementations reach the same optimum?", SHORT[worst], TONES[worst], " ".join(details)
+    )
 
 
 def _distance(comparison: Verdicts) -> Answer | None:

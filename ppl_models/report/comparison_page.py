@@ -4,23 +4,20 @@ from functools import partial
 
 import pandas as pd
 
+from ppl_models.core import number
 from ppl_models.core.provenance import versions
-from ppl_models.core.text import number
 from ppl_models.report import answers, figures, fit_page, model_plots, tables
 from ppl_models.report.charts import MOST_PANELS
 from ppl_models.report.page import TONES, Answer, Answers, Block, Chart, Page, Section, Table
-from ppl_models.report.words import explain, not_compared
+from ppl_models.report.words import not_compared
 from ppl_models.results.sample import Sample
 from ppl_models.results.verdicts import Verdicts
 from ppl_models.running.review import Review
 
 
 def _opening(comparison: Verdicts, review: Review | None, verdicts: Block) -> list[Section]:
-    first = [
-        answers.decisions(review.fit, comparison.decisions) if review else None,
-        answers.honesty(comparison, review),
-        *fit_page.notes(review.notes if review else []),
-    ]
+    calls, notes = (answers.decisions(review.fit, comparison.decisions), review.notes) if review else (None, [])
+    first = [calls, answers.honesty(comparison, review), *fit_page.notes(notes)]
     agreement: list[Block | None] = []
     if len(comparison.verdicts) > 1 or comparison.engines is not None:
         agreement = [verdicts, answers.engine_questions(comparison), *not_compared(comparison)]
@@ -30,10 +27,8 @@ def _opening(comparison: Verdicts, review: Review | None, verdicts: Block) -> li
 
 def brief(comparison: Verdicts, review: Review | None) -> Page:
     """`review` is the yardstick's, unless every engine failed."""
-    verdicts = [
-        Answer(name, verdict, TONES.get(verdict, "plain"), explain(comparison, name))
-        for name, verdict in comparison.verdicts.items()
-    ]
+    rows = tables.verdicts(comparison).rows
+    verdicts = [Answer(name, verdict, TONES.get(verdict, "plain"), why) for name, verdict, why in rows]
     estimates = Section("Estimates", fit_page.estimates(review) if review else [])
     return Page(*fit_page.heading(review), [*_opening(comparison, review, Answers(verdicts)), estimates])
 

@@ -7,6 +7,7 @@ from ppl_models.checks.diagnostics import spread_out
 from ppl_models.data.rows import bins, single
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.form import LINEAR
+from ppl_models.models.dose_response.in_torch import CurveInTorch
 from ppl_models.models.regression import Regression
 from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, Axes, Figure, band, label_logs, panels, short
 
@@ -38,7 +39,8 @@ class Curves:
 
     def __init__(self, problem: Regression, curve: Curve, values: np.ndarray) -> None:
         self.problem, self.curve, self.values, self.rows = problem, curve, values, single(problem.rows)
-        self.in_torch, self.axis = curve.in_torch(problem.observed, problem.priors), DoseAxis(curve.quantities.tested)
+        self.in_torch = CurveInTorch(curve, problem.observed, problem.priors)
+        self.axis = DoseAxis(curve.quantities.tested)
         self.blocks, self.x = self.in_torch.priors.blocks(spread_out(values, CURVES)), self.axis.place(self.axis.grid)
         self.labels = short(curve.column), short(problem.family.outcome.name)
 
@@ -72,9 +74,8 @@ class Curves:
         arms = [(codes == arm) for arm in np.unique(codes[shown])]
         actual, mean, variance = (np.array([part[0][arm].sum(0) for arm in arms]) for part in fitted.totals())
         size, repeats = np.array([[weight[arm].sum()] for arm in arms]), CURVES // mean.shape[1]
-        replicates = fitted.new_totals(
-            np.random.default_rng(0), np.tile(mean, repeats), np.tile(variance, repeats), size
-        )
+        mean, variance = np.tile(mean, repeats), np.tile(variance, repeats)
+        replicates = fitted.new_totals(np.random.default_rng(0), mean, variance, size)
         at = self.axis.place(np.array([np.average(dose[arm], weights=weight[arm]) for arm in arms]))
         ranges = np.quantile(replicates / size, [0.025, 0.975], axis=1)
         axes.vlines(at, *ranges, color=ORANGE, linewidth=3, alpha=0.7, label="95% range predicted for the arm's mean")

@@ -8,25 +8,9 @@ from scipy import stats
 
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import on_scale
-from ppl_models.core.priors import Z95
-from ppl_models.core.text import number
-from ppl_models.report.charts import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    GREY,
-    INK,
-    MOST_PANELS,
-    RED,
-    Axis,
-    Figure,
-    density,
-    ellipse,
-    label_logs,
-    legend,
-    panels,
-    short,
-)
+from ppl_models.core import Z95, number
+from ppl_models.report import charts
+from ppl_models.report.charts import BLUE, GREEN, GREY, INK, RED, Axis, Figure, density, legend, panels, short
 from ppl_models.results.sample import Sample
 from ppl_models.results.verdicts import Verdicts
 
@@ -34,7 +18,7 @@ MOST_PAIRED, MOST_RANKED = 4, 40
 
 
 def _styles(comparison: Verdicts) -> dict[str, dict[str, Any]]:
-    colours = zip(comparison.fits, itertools.cycle(COLOURS))
+    colours = zip(comparison.fits, itertools.cycle(charts.COLOURS))
     return {name: {"color": colour, "label": f" {short(name)}"} for name, colour in colours}
 
 
@@ -46,13 +30,13 @@ def _plotted(fit: Sample, name: str) -> np.ndarray:
     return on_scale(fit.draws[name], "log") if fit.draws.scales[name] == "log" else fit.draws[name]
 
 
-def _drawable(fit: Sample, name: str) -> bool:
-    return bool(np.isfinite(_plotted(fit, name)).all())
+def _drawable(fit: Sample, leading: Sample, name: str) -> bool:
+    return fit.draws.scales.get(name) == leading.draws.scales[name] and bool(np.isfinite(_plotted(fit, name)).all())
 
 
 def _name_axis(axis: Axis, fit: Sample, name: str) -> None:
     if fit.draws.scales[name] == "log":
-        label_logs(axis, *axis.get_view_interval())
+        charts.label_logs(axis, *axis.get_view_interval())
     else:
         axis.get_major_locator().set_params(nbins=4)  # type: ignore[call-arg]
 
@@ -60,13 +44,9 @@ def _name_axis(axis: Axis, fit: Sample, name: str) -> None:
 def posteriors(comparison: Verdicts, names: list[str], figure: Figure) -> str:
     styles, leading = _styles(comparison), comparison.leading
     assert leading
-    grid = panels(figure, len(names[:MOST_PANELS]))
+    grid = panels(figure, len(names[: charts.MOST_PANELS]))
     for axes, name in zip(grid, names, strict=False):
-        fits = {
-            engine: fit
-            for engine, fit in comparison.fits.items()
-            if fit.draws.scales.get(name) == leading.draws.scales[name] and _drawable(fit, name)
-        }
+        fits = {engine: fit for engine, fit in comparison.fits.items() if _drawable(fit, leading, name)}
         ends = np.array([np.quantile(_plotted(fit, name), [0.002, 0.998]) for fit in fits.values()])
         for engine, fit in fits.items():
             axes.plot(*density(_plotted(fit, name), ends.min(), ends.max()), _line(fit), **styles[engine])
@@ -78,7 +58,7 @@ def posteriors(comparison: Verdicts, names: list[str], figure: Figure) -> str:
 
 
 def gaps(comparison: Verdicts, names: list[str], figure: Figure) -> str:
-    table, styles, names = comparison.gaps(), _styles(comparison), names[:MOST_PANELS]
+    table, styles, names = comparison.gaps(), _styles(comparison), names[: charts.MOST_PANELS]
     table = table[table["quantity"].isin(names)]
     engines = list(dict.fromkeys(table["engine"]))
     grid = panels(figure, 4, height=0.9 + len(names) * (0.16 + 0.05 * len(engines)), sharey=True)
@@ -109,22 +89,18 @@ def pairs(comparison: Verdicts, names: list[str], figure: Figure) -> str:
     grid = panels(figure, len(couples), columns=3, height=2.3)
     for axes, couple in zip(grid, couples, strict=True):
         for engine, fit in comparison.fits.items():
-            if all(
-                fit.draws.scales.get(name) == leading.draws.scales[name] and _drawable(fit, name) for name in couple
-            ):
+            if all(_drawable(fit, leading, name) for name in couple):
                 points = np.array([_plotted(fit, name).ravel() for name in couple])
                 if fit is leading:
                     some = points[:, :: 1 + fit.size // 1500]
                     axes.plot(*some, ".", color=GREY, markersize=2, alpha=0.5, rasterized=True)
-                axes.plot(*ellipse(points), _line(fit), **styles[engine])
+                axes.plot(*charts.ellipse(points), _line(fit), **styles[engine])
         axes.set(xlabel=short(couple[0]), ylabel=short(couple[1]))
         for axis, name in zip((axes.xaxis, axes.yaxis), couple, strict=True):
             _name_axis(axis, leading, name)
     legend(figure, grid[0])
-    return (
-        f"Draws of {leading.engine} in pairs, with each engine's 95% covariance ellipse. Mean-field "
-        "ellipses cannot tilt."
-    )
+    tilt = "Mean-field ellipses cannot tilt."
+    return f"Draws of {leading.engine} in pairs, with each engine's 95% covariance ellipse. {tilt}"
 
 
 def chains(fits: list[Sample], figure: Figure) -> str:
@@ -134,7 +110,9 @@ def chains(fits: list[Sample], figure: Figure) -> str:
         name = max(fit.draws.parameters, key=lambda each: np.nan_to_num(fit.draws.mixing(each)["r_hat"], nan=np.inf))
         values = np.nan_to_num(_plotted(fit, name)[:4], posinf=0, neginf=0)
         every = 1 + values.shape[1] // 500
-        for chain, rank, colour in zip(values, stats.rankdata(values).reshape(values.shape), COLOURS[1:], strict=False):
+        for chain, rank, colour in zip(
+            values, stats.rankdata(values).reshape(values.shape), charts.COLOURS[1:], strict=False
+        ):
             trace.plot(np.arange(len(chain))[::every], chain[::every], color=colour, linewidth=0.5, alpha=0.8)
             counts, edges = np.histogram(rank / values.size, 10, (0, 1), density=True)
             ranks.stairs(counts, edges, color=colour, baseline=None)
@@ -160,10 +138,8 @@ def elbo(comparison: Verdicts, figure: Figure) -> str:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
     legend(figure, axes)
-    return (
-        "The ELBO as each optimiser ran; Pyro's is a noisy estimate. Its shortfall from the log evidence "
-        "is the KL divergence."
-    )
+    shortfall = "Its shortfall from the log evidence is the KL divergence."
+    return f"The ELBO as each optimiser ran; Pyro's is a noisy estimate. {shortfall}"
 
 
 def candidates(fit: Sample, figure: Figure) -> str:

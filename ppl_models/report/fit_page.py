@@ -1,12 +1,14 @@
-"""One fit, as it prints."""
+"""One fit as it prints, and a model's priors before any fit."""
 
 from collections.abc import Iterable
+from functools import partial
 
-from ppl_models.core.records import Note
+from ppl_models.core import Note
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.notes import remarks as dose_remarks
-from ppl_models.report import answers, tables
-from ppl_models.report.page import Answer, Block, Page, Section
+from ppl_models.models.regression import Regression
+from ppl_models.report import answers, model_plots, tables
+from ppl_models.report.page import Answer, Block, Chart, Page, Section
 from ppl_models.running.review import Review
 
 MOST_ROWS = 60
@@ -31,6 +33,11 @@ def estimates(review: Review, most: int | None = MOST_ROWS) -> list[Block]:
     if problem and isinstance(problem.mean, Curve):
         remarks = dose_remarks(problem.mean, problem.observed, problem.table, review.fit.draws)
     return [tables.summary(review.fit, review.baseline, most), " ".join(remarks)]
+
+
+def of_priors(problem: Regression) -> Page:
+    blocks = tables.priors(problem.priors), Chart(partial(model_plots.prior, problem))
+    return Page(f"Priors of the {problem.outline.title}", problem.model.formula, [Section("", blocks)])
 
 
 def page(review: Review) -> Page:

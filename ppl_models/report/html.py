@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from ppl_models.report import terminal
 from ppl_models.report.charts import INK, Figure
 from ppl_models.report.page import TONES, Chart, Page
 
@@ -52,9 +54,8 @@ def image(chart: Chart) -> tuple[str, str]:
 @cache
 def _template(name: str) -> Template:
     loader = PackageLoader("ppl_models.report")
-    environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    tidy = {"trim_blocks": True, "lstrip_blocks": True}
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, **tidy)  # type: ignore[arg-type]
     environment.globals |= {"image": image, "tones": TONES, "kind": lambda block: type(block).__name__}
     return environment.get_template(name)
 
@@ -63,6 +64,14 @@ def document(page: Page) -> str:
     return _template("document.html").render(page=page)
 
 
-def fragment(page: Page) -> str:
-    """For a notebook."""
-    return _template("fragment.html").render(page=page)
+class Shown(ABC):
+    """A result that prints as its page does."""
+
+    @abstractmethod
+    def page(self) -> Page: ...
+
+    def __repr__(self) -> str:
+        return terminal.render(self.page())
+
+    def _repr_html_(self) -> str:
+        return _template("fragment.html").render(page=self.page())

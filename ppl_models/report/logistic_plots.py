@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl_models.checks.diagnostics import spread_out
-from ppl_models.core.maths import NUMPY
+from ppl_models.core import NUMPY
 from ppl_models.data.rows import bins
 from ppl_models.models.regression import Regression
 from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, RED, Figure, band, panels, short
@@ -61,7 +61,5 @@ def features(problem: Regression, figure: Figure) -> str:
             label = axes.annotate(short(name, 16), (mark, 0.98), (-2, 0), upright, "offset points")
             label.set(color=RED, rotation=90, ha="right", va="top", fontsize="small")
         axes.set(title=short(predictor.column), yticks=[])
-    return (
-        "Each predictor in the data, with the candidates marked. The model can speak only for candidates "
-        "like these rows."
-    )
+    limit = "The model can speak only for candidates like these rows."
+    return f"Each predictor in the data, with the candidates marked. {limit}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
-from ppl_models.models.simulation import sample_prior
+from ppl_models.models.variants import sample_prior
 from ppl_models.report import dose_plots, logistic_plots
 from ppl_models.report.charts import Figure
 from ppl_models.report.page import Chart

@@ -8,9 +8,7 @@ import pandas as pd
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
 from ppl_models.checks.words import describe_gap
-from ppl_models.core.records import Baseline
-from ppl_models.core.summaries import STATISTICS
-from ppl_models.core.text import number
+from ppl_models.core import STATISTICS, Baseline, number
 from ppl_models.models.parameters import Priors
 from ppl_models.report.page import Table
 from ppl_models.report.words import explain
@@ -65,10 +63,8 @@ def verdicts(comparison: Verdicts) -> Table:
 
 def side_by_side(comparison: Verdicts, names: list[str]) -> Table:
     fits = comparison.fits
-    rows = [
-        [name, *(interval(fit.figures[name]) if name in fit.figures else "–" for fit in fits.values())]
-        for name in names
-    ]
+    found = [fit.figures for fit in fits.values()]
+    rows = [[name, *(interval(each[name]) if name in each else "–" for each in found)] for name in names]
     return Table(["quantity", *fits], rows, "Each engine's median and 95% interval.")
 
 

@@ -1,19 +1,14 @@
 """A page as plain text."""
 
 import textwrap
+from functools import partial
 
 from rich.cells import cell_len
 
+from ppl_models.core import printable
 from ppl_models.report.page import Answer, Answers, Block, Page, Table
 
 WIDTH = 100
-
-
-def printable(text: object) -> str:
-    """Text that cannot move the cursor or recolour a terminal."""
-    return "".join(
-        letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text).replace("\u00a0", " ")
-    )
 
 
 def render(page: Page) -> str:
@@ -26,9 +21,8 @@ def render(page: Page) -> str:
 
 
 def _wrap(text: str, indent: str = "") -> str:
-    return textwrap.fill(
-        printable(text), WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
-    )
+    indents = partial(textwrap.fill, initial_indent=indent, subsequent_indent=indent)
+    return indents(printable(text), WIDTH, break_on_hyphens=False)
 
 
 def _block(block: Block) -> str:

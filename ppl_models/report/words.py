@@ -3,8 +3,7 @@
 import math
 
 from ppl_models.checks.words import describe_difference, describe_gap
-from ppl_models.core.errors import listed
-from ppl_models.core.text import in_words
+from ppl_models.core import in_words, listed
 from ppl_models.results.verdicts import Verdicts
 
 
@@ -17,10 +16,8 @@ def not_compared(comparison: Verdicts) -> list[str]:
             engines.setdefault((reason, quantities), []).append(name)
     asked = comparison.judge.quantities
     chosen = [f"Only these were compared, as asked: {listed(asked, 30)}."] if asked else []
-    return chosen + [
-        f"Not compared for {in_words(names)}, since {reason}: {quantities}."
-        for (reason, quantities), names in engines.items()
-    ]
+    lines = [f"Not compared for {in_words(names)}, since {why}: {what}." for (why, what), names in engines.items()]
+    return chosen + lines
 
 
 def draws_to_settle(comparison: Verdicts, name: str) -> dict[str, int] | None:
@@ -29,9 +26,8 @@ def draws_to_settle(comparison: Verdicts, name: str) -> dict[str, int] | None:
     if not (growth and math.isfinite(growth) and comparison.reference):
         return None
     # Half as many again, since new draws will move the gap too.
-    return {
-        side: int(float(f"{1.5 * growth * comparison.fits[side].size:.2g}")) for side in (name, comparison.reference)
-    }
+    needed = {side: 1.5 * growth * comparison.fits[side].size for side in (name, comparison.reference)}
+    return {side: int(float(f"{count:.2g}")) for side, count in needed.items()}
 
 
 def explain(comparison: Verdicts, name: str) -> str:
@@ -48,22 +44,15 @@ def explain(comparison: Verdicts, name: str) -> str:
     elif agreement.verdict == "differs":
         found = describe_difference(agreement)
     else:
-        found = (
-            f"Monte Carlo error leaves it open: {describe_gap(agreement.culprits[0])}, which may be "
-            "within tolerance or not."
-        )
+        gap = describe_gap(agreement.culprits[0])
+        found = f"Monte Carlo error leaves it open: {gap}, which may be within tolerance or not."
         if needed := draws_to_settle(comparison, name):
-            sides = (
-                f"{count:,} draws of {side} ({count - comparison.fits[side].size:,} more)"
-                for side, count in needed.items()
-            )
+            more = {side: count - comparison.fits[side].size for side, count in needed.items()}
+            sides = (f"{count:,} draws of {side} ({more[side]:,} more)" for side, count in needed.items())
             found += f" About {in_words(sides)} would settle it."
     fit = comparison.fits[name]
-    doubts = (
-        f" It cannot be trusted: {'; '.join(fit.doubts)}."
-        if fit.doubts and (fit.sampler or fit.doubted("lack"))
-        else ""
-    )
+    worth_saying = fit.doubts and (fit.sampler or fit.doubted("lack"))
+    doubts = f" It cannot be trusted: {'; '.join(fit.doubts)}." if worth_saying else ""
     return found + doubts + _effect_on_decision(comparison, name)
 
 

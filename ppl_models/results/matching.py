@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from ppl_models.core import InputError, unknown
 from ppl_models.core.elements import by_stem, is_numbered, shape_of, stem
-from ppl_models.core.errors import InputError, unknown
 from ppl_models.data.draws import files_of, read_draws
-from ppl_models.results.quantities import Quantities
+from ppl_models.results.quantities import Derived, Quantities, derive
 from ppl_models.results.sample import Sample
 
 Kind = TypeVar("Kind", bound=Sample)
@@ -29,6 +29,10 @@ def as_sample(kind: type[Kind], name: str, source: object, wanted: Collection[st
 def detached(fit: Kind, draws: Quantities) -> Kind:
     """With draws that its model would not know. What only the model could tell of them is kept."""
     return replace(fit, draws=draws, origin=None, known_doubts=fit.doubted() if fit.origin else fit.known_doubts)
+
+
+def with_derived(fit: Kind, functions: Derived | None) -> Kind:
+    return replace(fit, draws=fit.draws.changed(derive(functions, fit.draws))) if functions else fit
 
 
 def renamed(fits: Sequence[Kind], rename: Mapping[str, str]) -> list[Kind]:

@@ -7,20 +7,13 @@ from difflib import get_close_matches
 import numpy as np
 
 from ppl_models.backends.threads import one_thread
+from ppl_models.checks import margins
 from ppl_models.checks.agreement import Agreement, Gap, Tolerances, judge
 from ppl_models.checks.dependence import joint_gaps
 from ppl_models.checks.diagnostics import on_scale
-from ppl_models.checks.margins import (
-    Margin,
-    is_same_constant,
-    made_finite,
-    marginal_gaps,
-    rare_event_gaps,
-    share_gap,
-    stray_gaps,
-)
+from ppl_models.checks.margins import Margin
+from ppl_models.core import listed
 from ppl_models.core.elements import by_stem
-from ppl_models.core.errors import listed
 from ppl_models.results.quantities import Quantities
 from ppl_models.results.sample import Sample
 
@@ -62,13 +55,15 @@ def judge_pair(ours: Quantities, theirs: Quantities, chosen: Sequence[str] | Non
             left_out[name] = NOT_FINITE
             our, their, glaring = _patched(name, ours, theirs, tolerances)
             gaps += glaring
-        if is_same_constant(our, their):
+        if margins.is_same_constant(our, their):
             left_out.setdefault(name, CONSTANT)
             continue
-        gaps += (rare := rare_event_gaps(name, our, their, tolerances))
+        gaps += (rare := margins.rare_event_gaps(name, our, their, tolerances))
         if their.sd:
             in_scores = their.in_scores(our)
-            gaps += marginal_gaps(name, our, their, in_scores, tolerances) + stray_gaps(name, our, their)
+            gaps += margins.marginal_gaps(name, our, their, in_scores, tolerances) + margins.stray_gaps(
+                name, our, their
+            )
             if name in together:
                 our_side[name], their_side[name], scores[name] = our, their, in_scores
         elif not rare:
@@ -92,8 +87,8 @@ def _patched(
     """Both sides made finite in the same way, and the gap in how often that was needed, if it is glaring."""
     scale = theirs.scales[name] or "linear"
     our, their = (on_scale(side[name], scale) for side in (ours, theirs))
-    share = share_gap(name, "not finite", ~np.isfinite(our), ~np.isfinite(their), tolerances)
-    our_margin, their_margin = (Margin(made_finite(side, their), scale, name) for side in (our, their))
+    share = margins.share_gap(name, "not finite", ~np.isfinite(our), ~np.isfinite(their), tolerances)
+    our_margin, their_margin = (Margin(margins.made_finite(side, their), scale, name) for side in (our, their))
     return our_margin, their_margin, [share] if share.glaring else []
 
 

@@ -1,6 +1,7 @@
-"""Draws by name, and what is measured on each."""
+"""Draws by name, what is measured on each, and what the user derives from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,12 +12,12 @@ import torch
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks import diagnostics
 from ppl_models.checks.margins import RARE, Margin, made_finite
-from ppl_models.core.errors import listed
-from ppl_models.core.records import Scale
-from ppl_models.core.summaries import summarise
+from ppl_models.core import InputError, Scale, listed, summarise, unknown
+from ppl_models.core.elements import as_scalars, by_stem, shape_of
 from ppl_models.problem import Problem
 
 MARGINS_KEPT = 2**23  # draws of all quantities together, up to which their margins are cached
+Derived = Mapping[str, Callable[[Mapping[str, np.ndarray]], object]]
 
 
 @dataclass(eq=False, repr=False)
@@ -109,3 +110,42 @@ class Quantities(Mapping[str, np.ndarray]):
         known = {new[name]: values for name, values in self.items()}
         scales = {new[name]: scale for name, scale in self.stated_scales.items() if name in new}
         return type(self)(known, scales, self.declared and [new[name] for name in self.declared])
+
+
+class Arrays(UserDict[str, np.ndarray]):
+    """Copies of draws by name: `theta[0]` as (chain, draw), and the whole of `theta` as (chain, draw, ...)."""
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name in self.data:
+            return self.data[name].copy()
+        elements = by_stem(self.data)[name]
+        stacked = np.stack([self.data[element] for element in elements], -1)
+        return stacked.reshape(*stacked.shape[:2], *shape_of(elements))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.data or name in by_stem(self.data)
+
+
+def derive(functions: Derived, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each function's result as scalar quantities. A function may use those before it."""
+    if not (isinstance(functions, Mapping) and all(map(callable, functions.values()))):
+        raise InputError("`derived` maps each new name to a function of the draws, such as lambda d: d['a'] + d['b'].")
+    found: dict[str, np.ndarray] = {}
+    shape = next(iter(draws.values())).shape
+    for name, function in functions.items():
+        if name in draws or name in by_stem(draws):
+            raise InputError(f"The derived quantity {name!r} has the name of one that exists. Give it another.")
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(function(Arrays({**draws, **found})), float)
+        except KeyError as error:
+            raise unknown(f"quantity in the derived {name!r}:", error.args[0], draws) from None
+        except Exception as error:
+            raise InputError(f"The derived quantity {name!r} raised {type(error).__name__}: {error}") from error
+        if values.shape[:2] != shape:
+            raise InputError(
+                f"The derived quantity {name!r} has shape {values.shape}, but it needs a value for each draw: "
+                "(chain, draw), or (chain, draw, ...). A vector's elements lie along its last axis."
+            )
+        found |= {element: each.copy() for element, each in as_scalars(str(name), values).items()}
+    return found

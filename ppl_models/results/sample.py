@@ -13,9 +13,7 @@ import pandas as pd
 from ppl_models.checks import diagnostics
 from ppl_models.checks.diagnostics import Doubt, reweighted_summary
 from ppl_models.checks.survey import Survey
-from ppl_models.core.errors import InputError
-from ppl_models.core.priors import NUMBER
-from ppl_models.core.records import Outline, Record
+from ppl_models.core import NUMBER, InputError, Outline, Record
 from ppl_models.data.columns import find
 from ppl_models.decision import CLEAR, Call, Decision, Event
 from ppl_models.engines.engine import Engine

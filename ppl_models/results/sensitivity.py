@@ -9,9 +9,7 @@ from arviz_base import from_dict
 from arviz_stats import psense
 
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, MAX_PARETO_K, on_scale, smoothed_weights, spread_out
-from ppl_models.core.records import Record
-from ppl_models.core.summaries import quietly
-from ppl_models.core.text import number
+from ppl_models.core import Record, number, quietly
 from ppl_models.decision import Call
 from ppl_models.models.parameters import Priors
 from ppl_models.models.regression import Regression
@@ -53,11 +51,8 @@ def sensitivity(stated: Sample, other: Sample, parameters: Iterable[str]) -> Sen
         move = abs(old.mean() - new.mean()) / max(old.std(), new.std())
         rows[name], widths[name] = (np.median(ours[name]), np.median(theirs[name]), move), float(new.std())
     pairs = {subject: (call, other.calls[subject]) for subject, call in stated.calls.items()}
-    changed = {
-        subject: (before, after)
-        for subject, (before, after) in pairs.items()
-        if before.decision != after.decision and not (before.too_close or after.too_close)
-    }
+    clear = {subject: pair for subject, pair in pairs.items() if not any(call.too_close for call in pair)}
+    changed = {subject: (old, new) for subject, (old, new) in clear.items() if old.decision != new.decision}
     moves = pd.DataFrame.from_dict(rows, orient="index", columns=["stated", "default", "move"])
     return Sensitivity(moves.rename_axis("parameter"), changed, widths)
 
@@ -81,12 +76,8 @@ def power_scaling(problem: Regression, record: Record) -> pd.DataFrame:
     values, priors = spread_out(record.points, POWER_DRAWS), problem.priors
     drawn = {name: row for name, row in zip(priors.free, values[0].numpy(), strict=True) if name in priors.explicit}
     matrix = np.array(list(drawn.values())).T
-    tree = from_dict(
-        {
-            "posterior": {"theta": ((matrix - matrix.mean(0)) / matrix.std(0))[None]},
-            "log_prior": {"all": priors.log_density(values[0].numpy())[None]},
-            "log_likelihood": {"all": problem.in_torch().log_likelihood_at(values).numpy()},
-        }
-    )
+    theta, log_prior = (matrix - matrix.mean(0)) / matrix.std(0), priors.log_density(values[0].numpy())
+    groups = {"posterior": {"theta": theta[None]}, "log_prior": {"all": log_prior[None]}}
+    tree = from_dict(groups | {"log_likelihood": {"all": problem.in_torch().log_likelihood_at(values).numpy()}})
     table = {group: quietly(psense, tree, group=group)["theta"].values for group in ("prior", "likelihood")}
     return pd.DataFrame(table, index=pd.Index(list(drawn), name="parameter"))

@@ -8,8 +8,7 @@ import pandas as pd
 
 from ppl_models.checks.agreement import Agreement, Gap
 from ppl_models.checks.diagnostics import Figures
-from ppl_models.checks.evidence import Evidence
-from ppl_models.checks.survey import Survey
+from ppl_models.checks.survey import Evidence, Survey
 from ppl_models.decision import Call
 from ppl_models.results.pairing import Judge
 from ppl_models.results.sample import Sample

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ppl_models.checks import screen
 from ppl_models.checks.diagnostics import MIN_ESS, approximation_tests, sampler_tests
-from ppl_models.core.summaries import INTERVAL
-from ppl_models.data.rows import Arrays
+from ppl_models.core import INTERVAL
+from ppl_models.data.rows import Arrays, take
 from ppl_models.engines.engine import Approximation, Draws, Engine, Job
 from ppl_models.models.regression import Regression
 
@@ -77,17 +77,17 @@ class Batch:
             r_hat = self.mixing[0][:, :count].amax(1).cpu().numpy()
             tail = screen.tail_ess(raw.values, *self.quantiles[:, :count, 3:].unbind(-1)).amin(1).cpu().numpy()
             diverged = np.zeros(len(tail)) if raw.diverging is None else raw.diverging.sum((1, 2)).cpu().numpy()
-            tests = sampler_tests(
-                {"r_hat": r_hat, "ess_bulk": self.smallest_ess, "ess_tail": tail, "divergences": diverged}
-            )
+            figures = {"r_hat": r_hat, "ess_bulk": self.smallest_ess, "ess_tail": tail, "divergences": diverged}
+            tests = sampler_tests(figures)
         return np.all(list(tests.values()), axis=0)
 
 
 def _draw(engine: Engine, problem: Regression, seed: Sequence[int], count: int, device: str) -> Draws:
     if engine.backend == "torch":
         return engine.start(Job(problem, device), seed, {})(count)
+    singles = (problem.with_rows(take(problem.rows, [at])) for at in range(problem.observed.datasets))
     with _one_at_a_time:
-        each = [engine.start(Job(problem.take([at]), device), [*seed, at], {})(count) for at in range(problem.datasets)]
+        each = [engine.start(Job(one, device), [*seed, at], {})(count) for at, one in enumerate(singles)]
     tensors = [name for name, value in vars(each[0]).items() if isinstance(value, Tensor)]
     return replace(each[0], **{name: torch.cat([vars(one)[name] for one in each]) for name in tensors})  # type: ignore[arg-type]
 
@@ -109,17 +109,17 @@ def fit_batch(
 ) -> Arrays:
     """What `keep` makes of each data set's draws, and `trusted`. A sampler's failures run again, longer."""
     kept: Arrays = {}
-    pending = np.arange(problem.datasets)
+    pending = np.arange(datasets := problem.observed.datasets)
     count = math.ceil(max(ess, 2 * MIN_ESS) * (DRAWS_PER_ESS if engine.sampler else 1))
     for attempt in range(ATTEMPTS if engine.sampler else 1):
-        again, size = [], max(1, problem.datasets // GROWTH**attempt)
+        again, size = [], max(1, datasets // GROWTH**attempt)
         for first in range(0, len(pending), size):
             some = pending[first : first + size]
-            part = problem.take(some.tolist()) if attempt else problem
+            part = problem.with_rows(take(problem.rows, some.tolist())) if attempt else problem
             raw = _draw(engine, part, [*seed, attempt, first], count * GROWTH**attempt, device)
             batch = Batch(part, raw, names, some)
             for key, array in (keep(batch) | {"trusted": batch.trusted}).items():
-                kept.setdefault(key, np.empty((problem.datasets, *array.shape[1:]), array.dtype))[some] = array
+                kept.setdefault(key, np.empty((datasets, *array.shape[1:]), array.dtype))[some] = array
             again.append(some[~(batch.trusted & (batch.smallest_ess >= ess))])
         pending = np.concatenate(again) if again else pending
     return kept

@@ -73,9 +73,8 @@ class Panel(Generic[Kind]):
     def verdicts(self) -> Verdicts:
         self.judge.forget_all_but(self.fits.values())
         yardstick = self.reference.engine if self.reference else self.trusted_yardstick()
-        found = Verdicts(
-            self.fits, yardstick, None, self.judge, dict(self.failures), [each.name for each in self.asked]
-        )
+        names = [engine.name for engine in self.asked]
+        found = Verdicts(self.fits, yardstick, None, self.judge, dict(self.failures), names)
         objection = self._to_reference(self.reference) if self.reference else self._to_samplers(found)
         return replace(found, no_yardstick=objection) if objection else found
 

@@ -7,13 +7,21 @@ import numpy as np
 
 from ppl_models.checks.diagnostics import Doubt
 from ppl_models.checks.words import describe_gap
+from ppl_models.core import InputError, Record, listed
 from ppl_models.core.elements import stem
-from ppl_models.core.errors import InputError, listed
-from ppl_models.core.records import Record
 from ppl_models.engines import METROPOLIS
-from ppl_models.results.derived import derive, with_derived
-from ppl_models.results.matching import Kind, aligned, as_sample, detached, elements_of, quantities_named, renamed
+from ppl_models.results.matching import (
+    Kind,
+    aligned,
+    as_sample,
+    detached,
+    elements_of,
+    quantities_named,
+    renamed,
+    with_derived,
+)
 from ppl_models.results.pairing import Judge
+from ppl_models.results.quantities import derive
 from ppl_models.running.run import BULK_DRAWS, Request, Task, first_trusted
 
 DUMMY_SHAPE = (4, 257)  # of draws on which to try the user's functions; few vectors have such a length

@@ -6,15 +6,14 @@ import pandas as pd
 
 from ppl_models.checks.loo import Loo, loo
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
-from ppl_models.core.records import Baseline, Note, Record
-from ppl_models.core.text import in_words
+from ppl_models.core import Baseline, Note, Record, in_words
 from ppl_models.engines import NUTS
 from ppl_models.engines.engine import Engine
 from ppl_models.models.dose_response import notes as dose_notes
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.logistic import notes as logistic_notes
-from ppl_models.models.other_priors import with_default_priors, with_rescaled_defaults
 from ppl_models.models.regression import Regression, classical_fit
+from ppl_models.models.variants import with_default_priors, with_rescaled_defaults
 from ppl_models.results.sample import Sample
 from ppl_models.results.sensitivity import Sensitivity, power_scaling, resampled, sensitivity
 from ppl_models.running.run import Progress, Request, Task, first_trusted
@@ -103,11 +102,6 @@ class Review:
     def sensitivities(self) -> dict[str, Sensitivity | None]:
         """None where a fit cannot be trusted."""
         return self.refit()
-
-    @property
-    def sensitivity(self) -> Sensitivity | None:
-        """To the default priors, in place of the stated ones."""
-        return self.sensitivities.get(DEFAULTS)
 
     @property
     def following_priors(self) -> list[str]:

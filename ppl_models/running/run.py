@@ -13,15 +13,14 @@ import numpy as np
 from ppl_models.backends.threads import own_threads, require_device
 from ppl_models.checks.agreement import Tolerances
 from ppl_models.checks.survey import Survey
-from ppl_models.core.records import Record
+from ppl_models.core import Record
 from ppl_models.decision import Decision
 from ppl_models.engines import METROPOLIS, NUTS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job
 from ppl_models.numerics.modes import SharedSearch
 from ppl_models.problem import Problem
-from ppl_models.results.derived import Derived, with_derived
-from ppl_models.results.matching import Kind
-from ppl_models.results.quantities import Quantities
+from ppl_models.results.matching import Kind, with_derived
+from ppl_models.results.quantities import Derived, Quantities
 from ppl_models.results.sample import Origin
 
 Progress = Callable[[str], None]

@@ -4,8 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ppl_models.core.maths import Array, Maths, Parameter
-from ppl_models.core.priors import LogNormal, Prior
+from ppl_models.core import Array, LogNormal, Maths, Parameter, Prior
 from ppl_models.shapes.shape import Doses, Shape
 
 ED50_LOG_SD = 1.5

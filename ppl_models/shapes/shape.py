@@ -7,8 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ppl_models.core.maths import Array, Maths, Parameter
-from ppl_models.core.priors import Prior
+from ppl_models.core import Array, Maths, Parameter, Prior
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from ppl_models.core.errors import InputError, unknown
-from ppl_models.core.settings import Names
-from ppl_models.core.text import in_words
+from ppl_models.core import InputError, Names, in_words, unknown
 from ppl_models.data.columns import Columns, as_frame, find, fold
 from ppl_models.data.encoder import Encoder
 from ppl_models.data.rows import Arrays, kinds
 from ppl_models.data.subjects import ERROR_COLUMNS, MOST_ARMS
 from ppl_models.families import FAMILIES
-from ppl_models.families.family import Family, Outcome
-from ppl_models.families.links import IDENTITY
+from ppl_models.families.family import IDENTITY, Family, Outcome
 from ppl_models.models.dose_response import defaults
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.form import LINEAR, Form, Groups
@@ -31,6 +28,8 @@ PLACEBO = ("placebo", "pbo", "vehicle")  # not "control", which may be an active
 
 
 class DoseModel(RegressionModel):
+    """Its `kind` is the name of any of the `SHAPES`."""
+
     dose: str
     response: str | None = None
     se: str | None = None
@@ -111,7 +110,7 @@ class DoseModel(RegressionModel):
 
     def bind(self, data: object, candidates: object = None, wanted: Sequence[str] = ()) -> Regression:
         if candidates is not None:
-            raise InputError("Candidates belong to the logistic self. Ask for other doses with `effects_at`.")
+            raise InputError("Candidates belong to the logistic model. Ask for other doses with `effects_at`.")
         family, shape = self.outcome_family(), self.curve_shape()
         table = _read_table(self, family, as_frame(data))
         encoder = Encoder.of(table, self.covariates, self.reference)
@@ -144,21 +143,8 @@ class Emax(DoseModel):
     `weights` gives the frequency of each row's binary outcome, and `where` picks rows by their values.
     """
 
+    kind: Literal["emax"] = Field(default="emax", exclude=True)
     varying: Names = ("e0", "emax", "ed50")
-
-    @property
-    def kind(self) -> str:
-        return "emax"
-
-
-class DoseCurve(DoseModel):
-    """The keys of `Emax`, with any one of `SHAPES`."""
-
-    shape: str
-
-    @property
-    def kind(self) -> str:
-        return self.shape
 
 
 def _read_table(model: DoseModel, family: Family, frame: pd.DataFrame) -> Columns:

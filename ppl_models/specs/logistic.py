@@ -1,15 +1,13 @@
 """The logistic model as a user states it, and its binding to a table and to candidates."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from ppl_models.core.errors import InputError
-from ppl_models.core.records import Candidates
-from ppl_models.core.settings import Names
+from ppl_models.core import Candidates, InputError, Names
 from ppl_models.data.columns import Columns, as_frame, find, fold, label
 from ppl_models.data.encoder import MAX_TERMS, Encoder, Predictor
 from ppl_models.families.binomial import Binomial
@@ -30,6 +28,7 @@ class Logistic(RegressionModel):
     a row stands for that many subjects. `where` picks rows by their values.
     """
 
+    kind: Literal["logistic"] = Field(default="logistic", exclude=True)
     outcome: str
     predictors: Names | None = None
 
@@ -38,10 +37,6 @@ class Logistic(RegressionModel):
         if set(INTERCEPTS) <= set(map(fold, self.priors)):
             raise InputError("Put a prior on 'intercept' or on 'centred_intercept', not on both.")
         return self
-
-    @property
-    def kind(self) -> str:
-        return "logistic"
 
     @property
     def outcome_keys(self) -> Outcome:
@@ -127,10 +122,8 @@ def read_candidates(given: object, predictors: Sequence[Predictor]) -> Candidate
 def _rows(table: pd.DataFrame, predictors: list[str]) -> list[tuple[object, dict[str, object]]]:
     """The names are in a `name` column, or else in the first that is no predictor, or else in the index."""
     used = {name: find(name, table.columns, "column of the candidates:") for name in predictors}
-    others = sorted(
-        (at for at, heading in enumerate(table.columns) if heading not in used.values()),
-        key=lambda at: fold(table.columns[at]) not in ("name", "candidate", "compound"),
-    )
+    others = [at for at, heading in enumerate(table.columns) if heading not in used.values()]
+    others.sort(key=lambda at: fold(table.columns[at]) not in ("name", "candidate", "compound"))
     if others:
         names = table.iloc[:, others[0]].tolist()
     else:

@@ -11,12 +11,11 @@ import torch
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks import screen, uniformity
 from ppl_models.data.rows import Arrays
-from ppl_models.models.simulation import simulate
+from ppl_models.models.variants import simulate
 from ppl_models.running.batch import Batch, fit_batch
 from ppl_models.studies import chunks
 from ppl_models.studies.calibration_report import LEVELS, CalibrationStudy
-from ppl_models.studies.settings import Calibration
-from ppl_models.studies.study import Plan
+from ppl_models.studies.study import Calibration, Plan
 
 
 def calibrate(
@@ -43,9 +42,8 @@ def calibrate(
     # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from the data given.
     priors = plan.problem.priors
     plan = replace(plan, problem=replace(plan.problem, frozen_priors=priors))
-    store = chunks.Store(
-        out, {"study": CalibrationStudy.kind, **plan.settings(plan.problem.model.resolved(priors))}, seed
-    )
+    model = plan.problem.model.resolved(priors)
+    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings(model)}, seed)
     work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)
     (sums,) = chunks.run(work, [size], settings.trials, store, client, progress)
     return CalibrationStudy(plan, settings, store.seed, sums)

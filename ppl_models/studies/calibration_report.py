@@ -1,7 +1,5 @@
 """What a calibration's ranks say of each engine: as a table, as JSON and as a page."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -9,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.checks import uniformity
-from ppl_models.core.errors import listed
-from ppl_models.core.text import number
+from ppl_models.core import listed, number
 from ppl_models.data.rows import Arrays
 from ppl_models.files.results import Json
 from ppl_models.report import tables
@@ -86,15 +83,10 @@ class CalibrationStudy(Study):
 
     def as_json(self) -> Json:
         table = self.table.set_index(["engine", "quantity"])
-        engines = {
-            name: {
-                "calibrated": calibrated,
-                "verdict": self.verdicts[name],
-                "untrusted": self.untrusted[name],
-                "quantities": table.loc[name].to_dict("index"),
-            }
-            for name, calibrated in self.calibrated.items()
-        }
+        engines = {}
+        for name, verdict in self.verdicts.items():
+            found = {"calibrated": self.calibrated[name], "verdict": verdict, "untrusted": self.untrusted[name]}
+            engines[name] = found | {"quantities": table.loc[name].to_dict("index")}
         return {"engines": engines}
 
 
@@ -133,10 +125,8 @@ def _coverage(study: CalibrationStudy) -> Table:
         shares = ["–" if np.isnan(share) else f"{share:.1%} ± {error:.1%}" for share, error in coverage]
         result = "passed" if row["passed"] else "failed"
         rows.append([row["engine"], row["quantity"], result, number(row["p_value"], digits=2), *shares])
-    caption = (
-        "How often each interval holds the truth, with its Monte Carlo error. Ranks fail at a p-value "
-        f"below {study.level:.2g}."
-    )
+    level = f"Ranks fail at a p-value below {study.level:.2g}."
+    caption = f"How often each interval holds the truth, with its Monte Carlo error. {level}"
     header = ["engine", "quantity", "ranks", "p-value", *(f"{level}% interval" for level in levels)]
     return Table(header, rows, caption, words=3, badge=2)
 

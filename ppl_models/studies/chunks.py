@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ppl_models.backends.threads import own_threads
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.data.rows import Arrays
 from ppl_models.preparing import choose_seed
 from ppl_models.studies.cluster import RESUME, on_dask
@@ -82,11 +82,8 @@ def run(
     work: Callable[[Chunk], Arrays], sizes: list[int], trials: int, store: Store, client: object, progress: bool
 ) -> list[Arrays]:
     """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials."""
-    chunks = [
-        Chunk(cell, first, min(size, trials - first))
-        for cell, size in enumerate(sizes)
-        for first in range(0, trials, size)
-    ]
+    starts = [(cell, first, size) for cell, size in enumerate(sizes) for first in range(0, trials, size)]
+    chunks = [Chunk(cell, first, min(size, trials - first)) for cell, first, size in starts]
     done = {chunk: sums for chunk in chunks if (sums := store.read(chunk))}
     missing, console = [chunk for chunk in chunks if chunk not in done], Console(stderr=True)
     results = _on_threads(work, missing) if client is None else on_dask(work, missing, client, console.print)

@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 
 CONNECT_SECONDS, PATIENCE = 15, 5
 RESUME = "Finished chunks are kept in the output folder: run the same again to resume."

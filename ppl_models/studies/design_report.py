@@ -1,7 +1,5 @@
 """What a design study found in each scenario: as a table, as JSON and as a page."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator
@@ -10,11 +8,9 @@ from functools import cached_property, partial
 
 import pandas as pd
 
-from ppl_models.core.errors import listed
-from ppl_models.core.priors import Z95
-from ppl_models.core.text import in_words, number, percent
+from ppl_models.core import Z95, in_words, listed, number, percent
 from ppl_models.data.rows import Arrays
-from ppl_models.families.links import IDENTITY, LOGIT
+from ppl_models.families.family import IDENTITY, LOGIT
 from ppl_models.files.results import Json
 from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
@@ -24,7 +20,7 @@ from ppl_models.report.page import Answer, Block, Chart, Page, Section, Table
 from ppl_models.studies.scenarios import Scenario
 from ppl_models.studies.study import Study
 
-DECISIONS = ("go", "consider", "no-go", "undecided")
+DECISIONS: tuple[str, ...] = ("go", "consider", "no-go", "undecided")
 DECISION_MEASURES = (*DECISIONS, "differs", "clearly differs")
 QUANTITY_MEASURES = ("bias", "width", "coverage")
 MOST_SCENARIOS, MOST_CHARTED = 40, 4
@@ -86,33 +82,25 @@ class DesignStudy(Study):
         return _page(self)
 
     def as_json(self) -> Json:
-        engines = {
-            name: {"results": rows.drop(columns="engine").to_dict("records")}
-            for name, rows in self.table.groupby("engine", sort=False)
-        }
+        by_engine = self.table.groupby("engine", sort=False)
+        engines = {name: {"results": rows.drop(columns="engine").to_dict("records")} for name, rows in by_engine}
         scenarios = [each.labels | {"true_means": each.means} for each in self.scenarios]
-        return {
-            "scenarios": scenarios,
-            "reference": self.reference,
-            "drawn_from_prior": self.assurance,
-            "engines": engines,
-        }
+        found: Json = {"scenarios": scenarios, "reference": self.reference, "drawn_from_prior": self.assurance}
+        return found | {"engines": engines}
 
 
 def _page(study: DesignStudy) -> Page:
     problem, table = study.plan.problem, study.table
-    drawn = None
+    rule, drawn = answers.rule_in_words(study.plan.rule) if study.plan.rule else None, None
     if study.assurance and study.subjects:
         drawn = f"The true {in_words(study.assurance)} came from a prior in each trial, so P(go) is an assurance."
     of_subjects = table["measure"].isin(DECISION_MEASURES)
-    decisions: list[Block | None] = [
-        Chart(partial(_chart, study, name, ["go", "differs"])) for name in study.subjects[:MOST_CHARTED]
-    ]
+    charted = study.subjects[:MOST_CHARTED]
+    decisions: list[Block | None] = [Chart(partial(_chart, study, name, ["go", "differs"])) for name in charted]
     if study.subjects:
         caption = (
-            f"Shares of trials. 'differs' is a decision other than that of {study.reference} on the same data; "
-            "'clearly differs' leaves out trials in which either statistic was within Monte Carlo "
-            "error of its threshold."
+            f"Shares of trials. 'differs' is a decision other than that of {study.reference} on the same data; 'clearly"
+            " differs' leaves out trials in which either statistic was within Monte Carlo error of its threshold."
         )
         decisions.append(_wide(study, table[of_subjects], caption))
     of_quantities = table["measure"].isin([*AMOUNTS, "coverage"])
@@ -122,20 +110,14 @@ def _page(study: DesignStudy) -> Page:
     estimates.append(_wide(study, table[of_quantities], caption))
     sections = [
         Section("", [_headline(study, engine) for engine in study.plan.names]),
-        Section("What was simulated", [_rule(study), _simulated(study), drawn]),
+        Section("What was simulated", [rule, _simulated(study), drawn]),
         Section("Decisions", decisions),
         Section("Estimates", estimates),
         Section("Priors of the analysis", [_priors(study)]),
     ]
-    subtitle = (
-        f"{problem.model.formula}; {study.settings.trials:,} trials in each of {len(study.scenarios)} "
-        f"scenario(s); seed {study.seed}"
-    )
+    size = f"{study.settings.trials:,} trials in each of {len(study.scenarios)} scenario(s)"
+    subtitle = f"{problem.model.formula}; {size}; seed {study.seed}"
     return Page(f"Design: {problem.outline.title}", subtitle, sections)
-
-
-def _rule(study: DesignStudy) -> str | None:
-    return answers.rule_in_words(study.plan.rule) if study.plan.rule else None
 
 
 def _simulated(study: DesignStudy) -> Table:
@@ -184,10 +166,8 @@ def _headline(study: DesignStudy, engine: str) -> Answer:
     worst = differs.loc[differs["value"].idxmax()]
     where = f"That is its worst scenario: {_label(study, worst['scenario'])}. " if len(study.scenarios) > 1 else ""
     clear = rows.loc[rows["measure"] == "clearly differs"].set_index(["scenario", "of"])["value"]
-    beyond = (
-        "Leaving out calls too close for the simulation to settle, it is "
-        f"{percent(clear[worst['scenario'], worst['of']])}. "
-    )
+    clearly = percent(clear[worst["scenario"], worst["of"]])
+    beyond = f"Leaving out calls too close for the simulation to settle, it is {clearly}. "
     answer = f"another decision in {percent(worst['value'])} of trials"
     return Answer(engine, answer, "plain", where + beyond + untrusted)
 

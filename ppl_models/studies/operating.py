@@ -9,21 +9,20 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.backends.threads import one_thread
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.core.priors import parse_prior
 from ppl_models.data.columns import as_frame
 from ppl_models.data.rows import Arrays
 from ppl_models.decision import CASES
 from ppl_models.engines import METROPOLIS, YARDSTICKS
-from ppl_models.models import simulation
+from ppl_models.models.variants import simulate
 from ppl_models.running.batch import Batch, fit_batch
 from ppl_models.specs import BuiltIn
 from ppl_models.specs.dose_response import DoseModel
 from ppl_models.studies import chunks
 from ppl_models.studies.design_report import DECISIONS, DesignStudy
 from ppl_models.studies.scenarios import Scenario, scenarios_of
-from ppl_models.studies.settings import Design, as_list
-from ppl_models.studies.study import Plan, built_in
+from ppl_models.studies.study import Design, Plan, as_list, built_in
 
 DECISION_OF_CASE = np.array([DECISIONS.index(decision) for decision, _ in CASES.values()])
 TOO_CLOSE = list(CASES).index("too close")
@@ -70,9 +69,8 @@ def design(
 def _bare_design(model: BuiltIn, settings: Design) -> pd.DataFrame:
     """Every dose that any scenario has."""
     if not isinstance(model, DoseModel) or model.se or model.covariates or model.group or model.where:
-        raise InputError(
-            "This design needs a table, for its predictors, groups or standard errors. It needs no outcome."
-        )
+        cause = "for its predictors, groups or standard errors"
+        raise InputError(f"This design needs a table, {cause}. It needs no outcome.")
     if not (settings.doses and settings.n):
         raise InputError("A design needs a table of doses, or else both `doses` and `n`.")
     doses, size = sorted({dose for each in settings.doses for dose in each}), model.outcome_keys.size
@@ -87,7 +85,7 @@ def _stated(given: object) -> float | str:
 @one_thread()
 def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.Chunk) -> Arrays:
     scenario, seeds = scenarios[chunk.cell], [seed, chunk.cell, chunk.first]
-    parameters, world = simulation.simulate(scenario.world, chunk.trials, np.random.default_rng(seeds))
+    parameters, world = simulate(scenario.world, chunk.trials, np.random.default_rng(seeds))
     trials, names = scenario.analysis.with_rows(world.rows), plan.quantities(scenario.analysis)
     known = {name: np.full(chunk.trials, value) for name, value in world.priors.items() if isinstance(value, float)}
     known |= {name: values[:, 0].numpy() for name, values in world.quantities(parameters).items()}
@@ -110,9 +108,6 @@ def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.C
     clear = np.array([kept["cautious"] != TOO_CLOSE for kept in each])
     differs, errors = decisions != decisions[0], np.array([kept["errors"] for kept in each])
     events = [*(decisions == code for code in range(len(DECISIONS))), differs, differs & clear & clear[0]]
-    return {
-        "decisions": np.stack(events, -1).sum(1),
-        "errors": errors.sum(1),
-        "squares": (errors**2).sum(1),
-        "untrusted": np.array([(~kept["trusted"]).sum() for kept in each]),
-    }
+    untrusted = np.array([(~kept["trusted"]).sum() for kept in each])
+    sums = {"decisions": np.stack(events, -1).sum(1), "errors": errors.sum(1), "squares": (errors**2).sum(1)}
+    return sums | {"untrusted": untrusted}

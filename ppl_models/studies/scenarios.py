@@ -8,17 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ppl_models.core.errors import InputError, listed
+from ppl_models.core import InputError, listed
 from ppl_models.core.priors import parse_priors
 from ppl_models.data.columns import fold
-from ppl_models.models import simulation
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.logistic.linear import INTERCEPTS
-from ppl_models.models.other_priors import with_priors
 from ppl_models.models.regression import Regression
+from ppl_models.models.variants import sample_prior, with_new_outcomes, with_priors
 from ppl_models.specs.dose_response import DoseModel
-from ppl_models.studies.settings import Design
-from ppl_models.studies.study import Plan
+from ppl_models.studies.study import Design, Plan
 
 MAX_SCENARIOS = 1_000
 
@@ -50,8 +48,8 @@ def _scenario(plan: Plan, n: int, doses: list[float], truth: Mapping[str, object
         plan.rule.quantities(analysis.outline)
     world, random = _with_truth(analysis, truth), np.random.default_rng(0)
     draws = int(np.clip(2**22 // world.observed.length, 1, 1_000)) if world.priors.free else 1
-    parameters, in_torch = simulation.sample_prior(world, draws, random), world.in_torch()
-    typical = simulation.with_new_outcomes(world, parameters[..., :1], random)
+    parameters, in_torch = sample_prior(world, draws, random), world.in_torch()
+    typical = with_new_outcomes(world, parameters[..., :1], random)
     analysis = analysis.with_rows(typical.rows)
     if isinstance(analysis.mean, Curve):  # with the coordinates that an analysis of such rows would choose
         analysis = replace(analysis, mean=analysis.mean.suited_to(analysis.observed, analysis.stated))
@@ -93,18 +91,16 @@ def redesigned(problem: Regression, n: int, doses: Sequence[float]) -> Regressio
     new = model.bind(_frame(problem, model, n, doses), None, old.quantities.wanted)
     groups = tuple(new.table.levels(model.group)) if model.group else ()
     if set(new.mean.encoder.terms) != set(old.encoder.terms) or groups != old.groups.labels:
-        raise InputError(
-            f"{new.rows['subjects'].sum():.0f} subjects are too few to have every level and group of the data."
-        )
+        count = new.rows["subjects"].sum()
+        raise InputError(f"{count:.0f} subjects are too few to have every level and group of the data.")
     return new
 
 
 def _frame(problem: Regression, model: DoseModel, n: int, doses: Sequence[float]) -> pd.DataFrame:
     """New doses get equal arms, and the data's own keep their shares. The outcomes are only placeholders."""
     if model.se:
-        raise InputError(
-            "Standard errors do not say how many subjects an arm has. To vary `n` or `doses`, give `sd` and `n`."
-        )
+        advice = "To vary `n` or `doses`, give `sd` and `n`."
+        raise InputError(f"Standard errors do not say how many subjects an arm has. {advice}")
     subjects, groups = problem.rows["subjects"][0], [model.group] if model.group else []
     total = n or int(subjects.sum())
     # Evenly spaced subjects of the data, in the order of their groups and doses, lend their other columns.

@@ -1,19 +1,21 @@
-"""What every study has: a problem, engines, a seed, and results that print and save."""
+"""What every study has: settings, a problem, engines, a seed, and results that print and save."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
+import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, Field
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError, Settings
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
 from ppl_models.engines.engine import Engine
-from ppl_models.families.links import IDENTITY
+from ppl_models.families.family import IDENTITY
 from ppl_models.files.analysis import Analysis, Recipe
 from ppl_models.files.folder import REPORT, RESULTS, Folder
 from ppl_models.files.results import Json, write_json
@@ -21,13 +23,35 @@ from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
 from ppl_models.preparing import prepare
-from ppl_models.report import html, terminal
-from ppl_models.report.page import Page
+from ppl_models.report import html
 from ppl_models.running.batch import chunk_size
 from ppl_models.specs import BuiltIn
-from ppl_models.studies.settings import DEFAULT_ENGINES, Calibration
 
+DEFAULT_ENGINES = ("torch-metropolis", "torch-vi", "torch-vi:mean-field")
+SEVERAL = list | tuple | range | np.ndarray
 MOST_TRIALS_PER_CHUNK, SLOW_TRIALS_PER_CHUNK = 250, 10
+
+
+def as_list(given: object) -> list:
+    return list(given) if isinstance(given, SEVERAL) else [given]
+
+
+def _dose_sets(given: object) -> list[list[object]]:
+    sets = as_list(given)
+    if sets and not isinstance(sets[0], SEVERAL):  # one set of doses
+        return [sets]
+    return [as_list(each) for each in sets]
+
+
+class Calibration(Settings):
+    trials: Annotated[int, Field(ge=20, le=10_000_000)] = 1_000
+    ess: Annotated[int, Field(ge=400, le=100_000)] = 1_000
+
+
+class Design(Calibration):
+    truth: dict[str, Annotated[list, BeforeValidator(as_list)]] = {}  # noqa: RUF012
+    n: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], BeforeValidator(as_list)] = []  # noqa: RUF012
+    doses: Annotated[list[list[Annotated[float, Field(ge=0)]]], BeforeValidator(_dose_sets)] = []  # noqa: RUF012
 
 
 def built_in(model: object) -> BuiltIn:
@@ -87,7 +111,7 @@ class Plan:
 
 
 @dataclass(repr=False)
-class Study(ABC):
+class Study(html.Shown):
     kind: ClassVar[str]
     plan: Plan
     settings: Calibration
@@ -108,9 +132,6 @@ class Study(ABC):
         return self.plan.problem.table.as_given()
 
     @abstractmethod
-    def page(self) -> Page: ...
-
-    @abstractmethod
     def as_json(self) -> Json: ...
 
     def save(
@@ -129,12 +150,6 @@ class Study(ABC):
             harmless.to_csv(draft / f"{self.kind}.csv", index=False)
             recipe.write(output, draft, analysis)
         return output.path / REPORT
-
-    def __repr__(self) -> str:
-        return terminal.render(self.page())
-
-    def _repr_html_(self) -> str:
-        return html.fragment(self.page())
 
 
 def _not_a_formula(cell: object) -> object:

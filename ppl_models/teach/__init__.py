@@ -6,7 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 
 FOLDER = Path(__file__).parent
 MARIMO = [sys.executable, "-m", "marimo"]

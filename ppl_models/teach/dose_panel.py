@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 import ppl_models as ppl
-from ppl_models.core.text import percent
+from ppl_models.core import percent
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.report.charts import BLUE, GREY, INK, RED, density, label_logs
 from ppl_models.report.dose_plots import Curves
 from ppl_models.report.tables import interval
-from ppl_models.teach.views import View
+from ppl_models.teach.views import View, quick_fit
 
-DRAWS, REPEATS = 8_192, 200
+REPEATS = 200
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,13 @@ class Trial:
 
     @property
     def model(self) -> ppl.Emax:
-        priors = {
-            "e0": "normal(0, 0.3)",
-            "emax": ppl.Normal(1, self.emax_sd),
-            "ed50": ppl.LogNormal(np.log(5), self.ed50_sd),
-        }
+        emax, ed50 = ppl.Normal(1, self.emax_sd), ppl.LogNormal(np.log(5), self.ed50_sd)
+        priors = {"e0": "normal(0, 0.3)", "emax": emax, "ed50": ed50}
         return ppl.Emax(dose="dose", response="response", priors=priors | {"sigma": self.noise})
 
     def data(self, repeat: int = 0) -> pd.DataFrame:
-        return ppl.simulate_emax(
-            self.n, ed50=self.ed50, hill=self.hill, sigma=self.noise, seed=self.seed + 1_000 * repeat
-        )
+        seed = self.seed + 1_000 * repeat
+        return ppl.simulate_emax(self.n, ed50=self.ed50, hill=self.hill, sigma=self.noise, seed=seed)
 
 
 PRESETS = {
@@ -56,9 +52,7 @@ PRESETS = {
 
 def view(trial: Trial) -> View:
     shown = View()
-    fit = shown.timed(
-        lambda: ppl.fit(trial.model, trial.data(), engine="torch-metropolis", draws=DRAWS, seed=trial.seed, check=False)
-    )
+    fit = shown.timed(lambda: quick_fit(trial.model, trial.data(), seed=trial.seed))
     ed50, logged = fit.figures["ed50"], np.log(fit.draws["ed50"])
     shown.readout = {
         "ed50, median (95%)": interval(ed50),

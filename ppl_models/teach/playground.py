@@ -21,9 +21,8 @@ def show(view):
         for name, value in view.readout.items()
     ]
     timing = mo.Html(f"<div><small>fitted in</small><br>{view.seconds * 1000:.0f} ms</div>")
-    return mo.vstack(
-        [mo.hstack([*findings, timing], wrap=True), mo.Html(f'<img src="{source}" width="100%" alt="the figure">')]
-    )
+    picture = mo.Html(f'<img src="{source}" width="100%" alt="the figure">')
+    return mo.vstack([mo.hstack([*findings, timing], wrap=True), picture])
 
 
 @app.function
@@ -52,18 +51,17 @@ def _():
 @app.cell
 def _(preset):
     _start = preset.value or dose_panel.Trial()
-    trial = mo.ui.dictionary(
-        {
-            "ed50": slider("true ed50", 1, 20, 0.5, _start.ed50),
-            "hill": slider("true hill", 0.5, 4, 0.1, _start.hill),
-            "n": slider("subjects", 8, 160, 8, _start.n),
-            "noise": slider("noise sd", 0.02, 0.5, 0.02, _start.noise),
-            "emax_sd": slider("prior sd of emax", 0.1, 2, 0.1, _start.emax_sd),
-            "ed50_sd": slider("prior log sd of ed50", 0.1, 2, 0.1, _start.ed50_sd),
-            "below": slider("x in P(ed50 < x)", 1, 20, 0.5, _start.below),
-            "seed": slider("trial number", 1, 50, 1, _start.seed),
-        }
-    )
+    _controls = {
+        "ed50": slider("true ed50", 1, 20, 0.5, _start.ed50),
+        "hill": slider("true hill", 0.5, 4, 0.1, _start.hill),
+        "n": slider("subjects", 8, 160, 8, _start.n),
+        "noise": slider("noise sd", 0.02, 0.5, 0.02, _start.noise),
+        "emax_sd": slider("prior sd of emax", 0.1, 2, 0.1, _start.emax_sd),
+        "ed50_sd": slider("prior log sd of ed50", 0.1, 2, 0.1, _start.ed50_sd),
+        "below": slider("x in P(ed50 < x)", 1, 20, 0.5, _start.below),
+        "seed": slider("trial number", 1, 50, 1, _start.seed),
+    }
+    trial = mo.ui.dictionary(_controls)
     rows(trial)
     return (trial,)
 
@@ -105,21 +103,19 @@ def _():
 
 @app.cell
 def _():
-    call = mo.ui.dictionary(
-        {
-            "n": mo.ui.slider(
-                steps=[8, 10, 12, 15, 20, 30, 60, 125, 250, 500], value=250, label="archive size", show_value=True
-            ),
-            "efficacy": slider("candidate's efficacy", -3, 3, 0.1, 1.8),
-            "toxicity": slider("candidate's toxicity", -3, 3, 0.1, 1.2),
-            "mechanism": mo.ui.switch(True, label="novel mechanism"),
-            "efficacy_mean": slider("prior mean, efficacy", -3, 3, 0.5, 1),
-            "toxicity_mean": slider("prior mean, toxicity", -3, 3, 0.5, -2),
-            "prior_sd": slider("their prior sd", 0.1, 5, 0.1, 0.5),
-            "threshold": slider("threshold", 0.05, 0.95, 0.05, 0.5),
-            "seed": slider("archive number", 1, 50, 1, 1),
-        }
-    )
+    _sizes = [8, 10, 12, 15, 20, 30, 60, 125, 250, 500]
+    _controls = {
+        "n": mo.ui.slider(steps=_sizes, value=250, label="archive size", show_value=True),
+        "efficacy": slider("candidate's efficacy", -3, 3, 0.1, 1.8),
+        "toxicity": slider("candidate's toxicity", -3, 3, 0.1, 1.2),
+        "mechanism": mo.ui.switch(True, label="novel mechanism"),
+        "efficacy_mean": slider("prior mean, efficacy", -3, 3, 0.5, 1),
+        "toxicity_mean": slider("prior mean, toxicity", -3, 3, 0.5, -2),
+        "prior_sd": slider("their prior sd", 0.1, 5, 0.1, 0.5),
+        "threshold": slider("threshold", 0.05, 0.95, 0.05, 0.5),
+        "seed": slider("archive number", 1, 50, 1, 1),
+    }
+    call = mo.ui.dictionary(_controls)
     _intro = mo.md("""
     ## Go or no-go
 
@@ -137,9 +133,8 @@ def _(call):
 
 @app.cell
 def _():
-    step = mo.ui.slider(
-        steps=[0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6], value=0.2, label="step size", show_value=True
-    )
+    _sizes = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6]
+    step = mo.ui.slider(steps=_sizes, value=0.2, label="step size", show_value=True)
     mo.md(f"""
     ## Inside the engines
 

@@ -1,18 +1,18 @@
 """The playground's go/no-go panel."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import ppl_models as ppl
-from ppl_models.core.text import in_words, number, percent
+from ppl_models.core import in_words, number, percent
 from ppl_models.examples.simulate import FEATURES
 from ppl_models.report.charts import BLUE, ORANGE, RED, density
 from ppl_models.report.tables import interval
-from ppl_models.teach.views import View
+from ppl_models.teach.views import View, quick_fit
 
-DRAWS, LARGEST, P = 8_192, 500, "p[candidate]"
+LARGEST, P = 500, "p[candidate]"
 TRUTH = (1.5, 0.2, -2.8)
 
 
@@ -33,14 +33,12 @@ def view(call: Call) -> View:
     # The first rows of one long archive, so that a smaller archive is part of a larger one.
     shown, archive = View(), ppl.simulate_logistic(LARGEST, coefficients=TRUTH, seed=call.seed)[: call.n]
     priors = {"intercept": ppl.Normal(0, 2.5), "mechanism": ppl.Normal(0, 2)}
-    priors |= {
-        "efficacy": ppl.Normal(call.efficacy_mean, call.prior_sd),
-        "toxicity": ppl.Normal(call.toxicity_mean, call.prior_sd),
-    }
+    priors["efficacy"] = ppl.Normal(call.efficacy_mean, call.prior_sd)
+    priors["toxicity"] = ppl.Normal(call.toxicity_mean, call.prior_sd)
     model = ppl.Logistic(outcome="success", predictors=FEATURES, priors=priors)
     candidates = {"candidate": {name: float(getattr(call, name)) for name in FEATURES}}
-    quick = partial(ppl.fit, engine="torch-metropolis", draws=DRAWS, seed=call.seed, check=False)
-    fit = shown.timed(lambda: quick(model, archive, candidates=candidates, decision=f"mean(p) >= {call.threshold}"))
+    rule = f"mean(p) >= {call.threshold}"
+    fit = shown.timed(lambda: quick_fit(model, archive, candidates=candidates, decision=rule, seed=call.seed))
     baseline = ppl.baseline(model, archive, candidates)
     estimate, se = baseline.table.to_numpy().T
     separated = "; ".join(in_words(names or ["one outcome only"]) for names in baseline.separated)
@@ -56,17 +54,10 @@ def view(call: Call) -> View:
         chance.fill_between(*density(fit.draws[P], 0, 1), color=BLUE, alpha=0.5, linewidth=0)
         chance.axvline(call.threshold, color=RED, linestyle="--")
         chance.axvline(estimate[-1], color=ORANGE)
-        chance.set(
-            title="posterior (blue), maximum likelihood (orange), threshold",
-            xlabel="P(success)",
-            yticks=[],
-            ylim=0,
-            xlim=(0, 1),
-        )
+        chance.set_title("posterior (blue), maximum likelihood (orange), threshold")
+        chance.set(xlabel="P(success)", yticks=[], ylim=0, xlim=(0, 1))
         rows = np.arange(len(FEATURES))
-        median, lower, upper = np.array(
-            [[fit.figures[name][key] for name in FEATURES] for key in ("median", "lower", "upper")]
-        )
+        median, lower, upper = pd.DataFrame(fit.figures).loc[["median", "lower", "upper"], list(FEATURES)].to_numpy()
         weights.errorbar(median, rows - 0.12, xerr=[median - lower, upper - median], fmt="o", color=BLUE)
         weights.errorbar(estimate[1:-1], rows + 0.12, xerr=1.96 * se[1:-1], fmt="o", color=ORANGE)
         weights.vlines(TRUTH, rows - 0.3, rows + 0.3, color=RED)

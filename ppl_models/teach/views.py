@@ -6,13 +6,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from matplotlib.axes import Axes
 
+import ppl_models as ppl
 from ppl_models.report.html import new_figure
 
 Result = TypeVar("Result")
+quick_fit = partial(ppl.fit, engine="torch-metropolis", draws=8_192, check=False)
 _drawing = threading.Lock()  # each browser tab has a thread, and matplotlib's settings are global
 
 

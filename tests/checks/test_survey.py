@@ -14,7 +14,7 @@ from scipy import integrate, stats
 import ppl_models as ppl
 from ppl_models.checks.survey import Survey
 from ppl_models.engines import torch_metropolis
-from ppl_models.numerics import laplace, modes
+from ppl_models.numerics import modes
 
 
 def square(centre=0.0):
@@ -62,7 +62,7 @@ def test_two_and_four_modes_get_their_true_masses(seed):
 
 
 def one_mode(target, *_):
-    return laplace.climb(target, torch.full((1, 1, target.dimension, 1), 0.5, dtype=torch.float64))
+    return modes.climb(target, torch.full((1, 1, target.dimension, 1), 0.5, dtype=torch.float64))
 
 
 def test_metropolis_starts_again_when_the_survey_finds_a_mode_that_it_missed(monkeypatch):

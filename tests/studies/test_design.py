@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import ppl_models as ppl
-from ppl_models.models.simulation import simulate
+from ppl_models.models.variants import simulate
 from ppl_models.studies.scenarios import redesigned
 
 # With all else fixed and a flat prior, emax is estimated by a normal mean, and every figure is analytic.

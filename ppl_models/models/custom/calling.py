@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ppl_models.core.errors import InputError, listed
+from ppl_models.core import InputError, listed
 
 Point = dict[str, np.ndarray]  # each variable's value
 
@@ -76,9 +76,8 @@ def running(library: str) -> Iterator[None]:
 
 
 def discrete(name: str) -> InputError:
-    return InputError(
-        f"Variable {name!r} is discrete and not observed. The engines need continuous ones, so sum it out."
-    )
+    advice = "The engines need continuous ones, so sum it out."
+    return InputError(f"Variable {name!r} is discrete and not observed. {advice}")
 
 
 def repeated(name: str, observed: Sequence[int], expected: Sequence[int]) -> InputError:

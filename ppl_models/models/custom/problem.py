@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
+from ppl_models.core import InputError, Note, Outline, Scale, listed, number
 from ppl_models.core.elements import element_names
-from ppl_models.core.errors import InputError, listed
-from ppl_models.core.records import Note, Outline, Scale
-from ppl_models.core.text import number
 from ppl_models.models.custom.calling import Point
 
 if TYPE_CHECKING:
@@ -62,9 +61,8 @@ class CustomProblem:
         constants = [name for name, spread in zip(own, np.ptp(points, axis=0), strict=True) if spread < 1e-300]
         cautions = [] if self.first.observes else [NO_DATA]
         backends = [name for name, side in (("pyro", self.pyro), ("pymc", self.pymc), ("torch", self.first)) if side]
-        return Outline(
-            "Custom model", list(own), sites, scales, backends=backends, constants=constants, cautions=cautions
-        )
+        found = Outline("Custom model", list(own), sites, scales)
+        return replace(found, backends=backends, constants=constants, cautions=cautions)
 
     def quantities(self, values: Tensor) -> dict[str, Tensor]:
         derived = self.first.derive(values).unbind(1) if len(self.outline.scales) > values.shape[1] else ()
@@ -73,9 +71,7 @@ class CustomProblem:
     def target(self, device: str = "cpu") -> Target:
         if device != "cpu":
             raise InputError("A custom model runs on the CPU only.")
-        return (
-            self.pymc.density.target(self) if self.pymc and not self.pyro else self.pyro_density().target(self.outline)
-        )
+        return self.pyro.density.target(self.outline) if self.pyro else cast("PymcSide", self.pymc).density.target(self)
 
     def pyro_density(self) -> PyroDensity:
         assert self.pyro
@@ -92,9 +88,8 @@ class CustomProblem:
 def check_same_density(pyro: PyroSide, pymc: PymcSide, visited: Sequence[Point]) -> None:
     for name in pyro.shapes | pymc.shapes:
         if pyro.shapes.get(name) != pymc.shapes.get(name):
-            ours, theirs = (
-                f"has shape {side.shapes[name]}" if name in side.shapes else "is missing" for side in (pyro, pymc)
-            )
+            shapes = [side.shapes.get(name) for side in (pyro, pymc)]
+            ours, theirs = ("is missing" if shape is None else f"has shape {shape}" for shape in shapes)
             raise InputError(f"The two declarations part at {name!r}, which {ours} in Pyro and {theirs} in PyMC.")
     points = [*pyro.random_points(POINTS), *pymc.random_points(POINTS), *visited]
     sides = [[side.log_densities(point) for point in points] for side in (pyro, pymc)]

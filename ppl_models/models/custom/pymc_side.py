@@ -12,8 +12,7 @@ from pytensor.graph.traversal import ancestors
 from torch import Tensor
 
 from ppl_models.backends.pymc_target import QUICK, PymcDensity, Rows, pieces
-from ppl_models.core.errors import InputError
-from ppl_models.core.records import Scale
+from ppl_models.core import InputError, Scale
 from ppl_models.models.custom.calling import Call, Point, discrete, impossible, repeated, running
 
 SCALES: dict[str, Scale] = {"log": "log", "logodds": "logit", "simplex": "logit"}
@@ -32,10 +31,8 @@ class PymcSide:
             self._check_data()
         self.shapes = {each.name: self.density.shapes[each.name] for each in model.free_RVs}
         self.derived = {each.name: self.density.shapes[each.name] for each in model.deterministics}
-        self.scales = {
-            each.name: SCALES.get(getattr(model.rvs_to_transforms[each], "name", ""), "linear")
-            for each in model.free_RVs
-        }
+        transforms = {each.name: getattr(model.rvs_to_transforms[each], "name", "") for each in model.free_RVs}
+        self.scales = {name: SCALES.get(transform, "linear") for name, transform in transforms.items()}
 
     @cached_property
     def _terms_function(self) -> tuple[list[str], Callable[..., list[np.ndarray]]]:

@@ -12,10 +12,9 @@ from pyro import poutine
 from torch import Tensor
 
 from ppl_models.backends.pyro_target import Distribution, Message, Trace, private_pyro, sample_sites
-from ppl_models.core.errors import InputError
-from ppl_models.core.records import Scale
+from ppl_models.core import InputError, Scale
+from ppl_models.models.custom import pyro_density as bounds
 from ppl_models.models.custom.calling import Call, Point, first_bad, impossible, repeated, running
-from ppl_models.models.custom.pyro_bounds import arguments_of, bounds_of, mask_of, moves, outside, parts_of, undefined
 from ppl_models.models.custom.pyro_density import UsersDensity
 
 MOST_TRIES = 2**14  # points at which to look for some density
@@ -39,11 +38,8 @@ class PyroSide:
         self.model = density.model
         self.shapes = {name: tuple(site.shape) for name, site in density.sites.items()}
         self.scales = {name: _scale(site.support) for name, site in density.sites.items()}
-        self.derived = {
-            name: tuple(node["value"].shape)
-            for name, node in density.first_trace.nodes.items()
-            if node.get("infer", {}).get("_deterministic")
-        }
+        nodes = [node for node in density.first_trace.nodes.values() if node.get("infer", {}).get("_deterministic")]
+        self.derived = {node["name"]: tuple(node["value"].shape) for node in nodes}
 
     def random_points(self, count: int) -> list[Point]:
         noise = torch.as_tensor(np.random.default_rng(0).normal(0, 0.7, (count, self.density.dimension)))
@@ -60,7 +56,7 @@ class PyroSide:
             trace.compute_log_prob()
             sites = sample_sites(trace)
             outside = {name for name in self.shapes if not sites[name]["fn"].support.check(sites[name]["value"]).all()}
-            outside |= {name for name, site in sites.items() if undefined(site)}
+            outside |= {name for name, site in sites.items() if bounds.undefined(site)}
         return {name: -np.inf if name in outside else float(site["log_prob_sum"]) for name, site in sites.items()}
 
     def _trace(self, values: dict[str, Tensor]) -> Trace:
@@ -85,7 +81,7 @@ class PyroSide:
 
 
 def _scale(support: torch.distributions.constraints.Constraint) -> Scale:
-    lower, upper = (torch.as_tensor(np.nan if end is None else end) for end in bounds_of(support))
+    lower, upper = (torch.as_tensor(np.nan if end is None else end) for end in bounds.bounds_of(support))
     if (lower == 0).all() and (upper == 1).all():
         return "logit"
     return "log" if (lower == 0).all() and upper.isnan().all() else "linear"
@@ -152,24 +148,23 @@ def _is_valid(density: UsersDensity, point: Tensor) -> bool:
 def _obstacle(trace: Trace) -> InputError | None:
     """The first thing that is wrong at this point, and is not masked."""
     for name, site in sample_sites(trace).items():
-        distribution, value, ignored = site["fn"], site["value"], ~mask_of(site)
-        possible = (distribution.log_prob(value).isfinite() | ignored) & ~undefined(site)
+        distribution, value, ignored = site["fn"], site["value"], ~bounds.mask_of(site)
+        possible = (distribution.log_prob(value).isfinite() | ignored) & ~bounds.undefined(site)
         if not possible.all() and (fault := _bad_argument(distribution)):
             return InputError(f"The distribution of {name!r} is undefined: {fault}. Check what goes into it.")
         observed = value.detach().numpy() if site["is_observed"] and value.numel() else None
         inside = distribution.support.check(value) | ignored if observed is not None else possible
-        if observed is not None and not (inside.all() or moves(distribution.support)):
+        if observed is not None and not (inside.all() or bounds.moves(distribution.support)):
             found = first_bad(observed, inside.numpy())
-            return InputError(
-                f"Variable {name!r} is observed as {found}, which is outside its support, {distribution.support}."
-            )
+            support = f"its support, {distribution.support}"
+            return InputError(f"Variable {name!r} is observed as {found}, which is outside {support}.")
         if not possible.all():
             return impossible(name, observed, (possible if inside.all() else inside).numpy())
     return None
 
 
 def _bad_argument(distribution: Distribution) -> str | None:
-    for name, values, constraint in arguments_of(distribution):
-        if (bad := values.isnan() | outside(values, constraint)).any():
+    for name, values, constraint in bounds.arguments_of(distribution):
+        if (bad := values.isnan() | bounds.outside(values, constraint)).any():
             return f"its `{name}` is {first_bad(values.detach().numpy(), ~bad.numpy())}"
-    return next(filter(None, map(_bad_argument, parts_of(distribution))), None)
+    return next(filter(None, map(_bad_argument, bounds.parts_of(distribution))), None)

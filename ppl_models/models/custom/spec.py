@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ppl_models.core.errors import InputError
+from ppl_models.core import InputError
 from ppl_models.problem import Problem
 
 

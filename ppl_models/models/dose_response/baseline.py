@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from ppl_models.core.maths import NUMPY
-from ppl_models.core.records import Baseline
+from ppl_models.core import NUMPY, Baseline
 from ppl_models.data.rows import single
 from ppl_models.families.binomial import Binomial
 from ppl_models.families.named import NamedFamily

@@ -1,17 +1,14 @@
 """A dose-response model's mean: e0 + emax × a shape, with any covariates and groups."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.core.priors import Normal, Prior, StudentT
-from ppl_models.core.records import Outline, Scale
+from ppl_models.core import Normal, Outline, Prior, Scale, StudentT
 from ppl_models.data.columns import Columns
 from ppl_models.data.encoder import Encoder
 from ppl_models.data.rows import Arrays, single
@@ -21,11 +18,6 @@ from ppl_models.models.dose_response.form import Form, Groups
 from ppl_models.models.dose_response.quantities import DoseQuantities, effect_name
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
-
-if TYPE_CHECKING:
-    from pymc import Model
-
-    from ppl_models.models.dose_response.in_torch import CurveInTorch
 
 PER_ARM = ("dose", "group", "x", "outcome", "weight", *ridge.PER_ARM)
 RICH = 4.0  # the variance between groups, in variances of one group's estimate, above which to centre
@@ -91,7 +83,7 @@ class Curve:
         rich = np.median(spread, axis=0) / 0.455 > 1 + RICH  # 0.455 is the median of a chi-square
         return self.centring(tuple(name for name, centre in zip(self.groups.varied, rich, strict=True) if centre))
 
-    def _arms(self, observed: Observed, priors: Priors) -> Arrays:
+    def arms(self, observed: Observed, priors: Priors) -> Arrays:
         """With the ridge's data, where a line can stand for e0 and emax."""
         arms, family = observed.arms | {"top": np.full(observed.datasets, self.quantities.top)}, observed.family
         e0, emax = priors["e0"], priors["emax"]
@@ -100,23 +92,8 @@ class Curve:
             arms |= ridge.ridge_data(*family.working_response(arms), e0, emax)
         return arms
 
-    def in_torch(self, observed: Observed, priors: Priors, device: str = "cpu") -> CurveInTorch:
-        from ppl_models.models.dose_response.in_torch import CurveInTorch
-
-        return CurveInTorch(observed, priors, device, self.form, self._arms(observed, priors), self.quantities)
-
-    def in_pyro(self, observed: Observed, priors: Priors) -> Callable[[], None]:
-        from ppl_models.models.dose_response.in_pyro import declare
-
-        return declare(self.form, priors.blocks, single(self._arms(observed, priors)))
-
-    def in_pymc(self, observed: Observed, priors: Priors) -> Model:
-        from ppl_models.models.dose_response.in_pymc import declare
-
-        return declare(self.form, priors.blocks, self.pymc_inputs(observed, priors))
-
     def pymc_inputs(self, observed: Observed, priors: Priors) -> Inputs:
-        arms = single(self._arms(observed, priors))
+        arms = single(self.arms(observed, priors))
         if self.groups.automatic:  # each group's precision, and its precision × its estimate
             estimates, variances = self.pooled(observed, priors.stated).separate_estimates()
             pairs = np.nan_to_num(np.stack([1 / variances, estimates / variances], axis=-1), posinf=0, neginf=0)

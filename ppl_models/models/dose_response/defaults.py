@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_models.core.priors import HalfNormal, Normal, Prior
+from ppl_models.core import HalfNormal, Normal, Prior
 from ppl_models.data.rows import each
-from ppl_models.families.family import Family
-from ppl_models.families.links import IDENTITY, LOGIT
+from ppl_models.families.family import IDENTITY, LOGIT, Family
 from ppl_models.models.dose_response.form import LINEAR, Form
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Resolved
@@ -23,12 +22,9 @@ def default_priors(form: Form, terms: Sequence[str], observed: Observed, stated:
     centre, scale = family.centre_and_scale(rows, stated)
     active = (rows["dose"] > 0) & rows["informative"]
     lowest, top = np.where(active, rows["dose"], np.inf).min(1), (active * rows["dose"]).max(1)
-    priors: dict[str, Prior] = {
-        "e0": Normal(each(centre), each(WIDTH * scale)),
-        "emax": Normal(0, each(_emax_width(family) * scale)),
-        **shape.default_priors(each(lowest), each(top)),
-        **family.default_priors(each(scale)),
-    }
+    priors: dict[str, Prior] = {"e0": Normal(each(centre), each(WIDTH * scale))}
+    priors["emax"] = Normal(0, each(_emax_width(family) * scale))
+    priors |= shape.default_priors(each(lowest), each(top)) | family.default_priors(each(scale))
     priors |= {f"{name}_sd": HalfNormal(each(scale)) if name in LINEAR else LOG_SD for name in groups.varied}
     priors |= {term: Normal(0, each(WIDTH * scale / sd)) for term, sd in observed.spreads(terms, stated).items()}
     return priors | groups.priors(priors)

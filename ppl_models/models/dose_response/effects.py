@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.torch_parts import TORCH, Blocks
-from ppl_models.families.links import IDENTITY, Link
+from ppl_models.families.family import IDENTITY, Link
 from ppl_models.models.dose_response.quantities import DoseQuantities
 from ppl_models.shapes.shape import Doses, Shape
 
@@ -86,9 +86,8 @@ def dose_quantities(asked: DoseQuantities, shape: Shape, subjects: Subjects, blo
     """Each as (dataset, draw)."""
     emax, value = blocks["emax"], blocks.__getitem__
     highest = emax.new_tensor(asked.top)
-    top, doses = (
-        Doses.of(TORCH, each, highest) for each in (highest, emax.new_tensor([*asked.effects.values()])[:, None])
-    )
+    top = Doses.of(TORCH, highest, highest)
+    doses = Doses.of(TORCH, emax.new_tensor([*asked.effects.values()])[:, None], highest)
     gains = subjects.gains(blocks, emax * shape.fraction(TORCH, doses, value))
     found = dict(zip(asked.effects, gains.split(1, 1), strict=True))
     for name, share in asked.of_asymptote.items():

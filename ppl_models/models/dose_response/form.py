@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
 
-from ppl_models.core.maths import Array, Maths, Parameter
-from ppl_models.core.priors import Latent, Normal, Prior
-from ppl_models.core.records import Scale
+from ppl_models.core import Array, Latent, Maths, Normal, Parameter, Prior, Scale
 from ppl_models.families import binomial, normal
 from ppl_models.families.family import Family
 from ppl_models.shapes.emax import SigmoidEmax
@@ -44,11 +42,8 @@ class Groups:
 
     def priors(self, shared: Mapping[str, Prior]) -> dict[str, Prior]:
         """Of the coordinates."""
-        return {
-            each: Latent(*shared[name].centre_and_spread) if name in self.centred else Normal(0, 1)
-            for name in self.varied
-            for each in self.coordinates(name)
-        }
+        own = {name: Latent(*shared[name].centre_and_spread) for name in self.centred}
+        return {each: own.get(name, Normal(0, 1)) for name in self.varied for each in self.coordinates(name)}
 
     def derived_scales(self) -> dict[str, Scale]:
         """The groups' values that are not coordinates themselves."""

@@ -10,13 +10,12 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.torch_parts import LOG_ROOT_2PI, TORCH, Blocks, Device, Tensors, as_tensors, log_likelihood
-from ppl_models.core.maths import Parameter
+from ppl_models.core import Parameter
 from ppl_models.data.rows import Arrays
-from ppl_models.families.links import IDENTITY
+from ppl_models.families.family import IDENTITY
 from ppl_models.models.dose_response import torch_model
+from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.effects import Subjects, dose_quantities
-from ppl_models.models.dose_response.form import Form
-from ppl_models.models.dose_response.quantities import DoseQuantities
 from ppl_models.models.dose_response.ridge import Line
 from ppl_models.models.in_torch import InTorch
 from ppl_models.models.observed import Observed
@@ -27,11 +26,10 @@ MOST_TRUE_MEANS = 12
 
 
 class CurveInTorch(InTorch):
-    def __init__(
-        self, observed: Observed, priors: Priors, device: Device, form: Form, arms: Arrays, asked: DoseQuantities
-    ) -> None:
+    def __init__(self, mean: Curve, observed: Observed, priors: Priors, device: Device = "cpu") -> None:
         super().__init__(observed, priors, device)
-        self.form, self.quantities, self.arms = form, asked, as_tensors(arms, device)
+        form = mean.form
+        self.form, self.quantities, self.arms = form, mean.quantities, as_tensors(mean.arms(observed, priors), device)
         self.dose = Doses.of(TORCH, self.arms["dose"], self.arms["top"])
         self.curve, self.outcome = form.curve(torch_model, TORCH), form.outcome(torch_model, log_likelihood)
 
@@ -113,6 +111,7 @@ class CurveInTorch(InTorch):
         return self.subjects.mean(blocks, self.linear(blocks, rows) - blocks["e0"])[0].numpy()
 
     def true_means(self, blocks: Blocks) -> dict[str, float]:
+        """On the outcome's own scale, averaged over the draws."""
         tested = self.quantities.tested
         doses = tested[np.unique(np.linspace(0, len(tested) - 1, MOST_TRUE_MEANS).round().astype(int))]
         means = self.response(blocks, doses).mean(1)

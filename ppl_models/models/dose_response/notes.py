@@ -4,14 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ppl_models.core import Note, listed, number, percent, summarise
 from ppl_models.core.elements import stem
-from ppl_models.core.errors import listed
-from ppl_models.core.records import Note
-from ppl_models.core.summaries import summarise
-from ppl_models.core.text import number, percent
 from ppl_models.data.columns import Columns, fold
 from ppl_models.data.subjects import MOST_ARMS
-from ppl_models.families.links import IDENTITY
+from ppl_models.families.family import IDENTITY
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.observed import Observed
 
@@ -77,10 +74,8 @@ def remarks(curve: Curve, observed: Observed, table: Columns, draws: Mapping[str
             f"target_dose is the lowest dose with an effect of {quantities.target:g}, and infinite if it is above "
             f"the top dose. The probability that no tested dose reaches it is {percent(draws['target_missed'].mean())}."
         )
-        chances = [
-            f"{dose:g}: {percent(np.mean(draws[name] / quantities.target >= 1))}"
-            for name, dose in quantities.effects.items()
-        ]
+        reached = {dose: np.mean(draws[name] / quantities.target >= 1) for name, dose in quantities.effects.items()}
+        chances = [f"{dose:g}: {percent(share)}" for dose, share in reached.items()]
         found.append(f"The probability of reaching it, by dose, is {'; '.join(chances)}.")
     if (lowest := quantities.tested[0]) > 0:
         found.append(f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {lowest:g}.")

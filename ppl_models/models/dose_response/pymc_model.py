@@ -6,7 +6,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ppl_models.backends.pymc_parts import Variable, Variables
-from ppl_models.core.maths import Parameter
+from ppl_models.core import Parameter
 from ppl_models.shapes.shape import Doses
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.torch_parts import Tensors
-from ppl_models.core.maths import Parameter
+from ppl_models.core import Parameter
 from ppl_models.shapes.shape import Doses
 
 

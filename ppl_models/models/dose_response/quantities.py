@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl_models.core.priors import NUMBER
-from ppl_models.core.records import Scale
+from ppl_models.core import NUMBER, Scale
 
 MAX_LISTED_DOSES = 30  # beyond that, dose is a continuous exposure and only its top is listed
 

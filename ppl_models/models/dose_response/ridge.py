@@ -10,8 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppl_models.core.maths import Array
-from ppl_models.core.priors import Prior
+from ppl_models.core import Array, Prior
 from ppl_models.data.rows import Arrays
 
 PER_ARM = ("precision", "weighted_response")

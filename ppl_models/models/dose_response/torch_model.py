@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ppl_models.backends.torch_parts import Tensors
-from ppl_models.core.maths import Parameter
+from ppl_models.core import Parameter
 from ppl_models.shapes.shape import Doses
 
 

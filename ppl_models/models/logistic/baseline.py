@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from ppl_models.core.records import Baseline
+from ppl_models.core import Baseline
 from ppl_models.data.rows import Arrays
 from ppl_models.models.logistic.linear import Linear
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ppl_models.backends.target import Target
-from ppl_models.backends.torch_parts import Blocks, Device
-from ppl_models.core.priors import Normal
+from ppl_models.backends.torch_parts import Blocks, Device, as_tensors
+from ppl_models.core import Normal
 from ppl_models.data.rows import Arrays
-from ppl_models.families.binomial import log_ways
 from ppl_models.models.in_torch import InTorch
 from ppl_models.models.logistic import torch_model
+from ppl_models.models.logistic.linear import Linear
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors
 
@@ -25,23 +25,17 @@ LOG2_E = math.log2(math.e)
 
 
 class LinearInTorch(InTorch):
-    def __init__(self, observed: Observed, priors: Priors, device: Device, centred: bool, candidates: Arrays) -> None:
+    def __init__(self, mean: Linear, observed: Observed, priors: Priors, device: Device) -> None:
         super().__init__(observed, priors, device)
-        self.centred, self.candidates, self.terms = centred, candidates, priors.layout.encoder.terms
+        self.mean, self.candidates, self.terms = mean, mean.candidates, mean.encoder.terms
         self.log_concave = all(isinstance(prior, Normal) for prior in priors.free.values())
 
     @cached_property
     def _tiles(self) -> tuple[Tensor, list[Callable[[Tensor], Tensor]]]:
         """The binomial coefficients, and the rest of each tile's log likelihood."""
-        rows = self.observed.rows
-        whole = (
-            self.observed.with_intercept(rows["x"], self.centred),
-            rows["outcome"][..., None],
-            rows["weight"][..., None],
-        )
-        split = [torch.as_tensor(array, device=self.device).split(TILE, 1) for array in whole]
-        ways = log_ways(rows["outcome"], rows["weight"]).sum(1)
-        return torch.as_tensor(ways, device=self.device)[:, None, None], list(map(_log_likelihood_of, *split))
+        data = as_tensors(self.mean.declared(self.observed), self.device)
+        split = [data[name].split(TILE, 1) for name in ("x", "events", "trials")]
+        return data["log_ways"], list(map(_log_likelihood_of, *split))
 
     def log_likelihood(self, blocks: Blocks) -> Tensor:
         total, tiles = self._tiles
@@ -54,11 +48,11 @@ class LinearInTorch(InTorch):
         return self.priors.target(self.log_likelihood, self.observed.length, unimodal=self.log_concave)
 
     def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
-        x = self.observed.with_intercept(rows["x"], self.centred)
+        x = self.observed.with_intercept(rows["x"], self.mean.centred)
         return torch.as_tensor(x, device=self.device) @ blocks["coefficients"]
 
     def derive(self, blocks: Blocks) -> dict[str, Tensor]:
-        points = np.array([np.zeros(len(self.terms)), *self.candidates.values()])
+        points = np.vstack([np.zeros(len(self.terms)), self.mean.candidate_matrix])
         intercept, *logits = self.linear(blocks, {"x": points[None]}).unbind(1)
         _, *slopes = blocks["coefficients"].unbind(1)
         risks = {f"p[{name}]": logit.sigmoid() for name, logit in zip(self.candidates, logits, strict=True)}

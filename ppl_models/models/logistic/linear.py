@@ -1,28 +1,19 @@
 """The logistic model's mean: a straight line in the terms, on the logit scale."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.core.priors import Normal, Prior
-from ppl_models.core.records import Candidates, Outline, Scale
+from ppl_models.core import Candidates, Normal, Outline, Prior, Scale
 from ppl_models.data.columns import Columns, fold
 from ppl_models.data.encoder import Encoder
 from ppl_models.data.rows import Arrays, each, single
 from ppl_models.families.binomial import log_ways
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
-
-if TYPE_CHECKING:
-    from pymc import Model
-
-    from ppl_models.models.logistic.in_torch import LinearInTorch
 
 DEFAULT_SD = 2.5
 EACH_ROW = "the rows"  # the grouping in which each row is a bin
@@ -78,37 +69,11 @@ class Linear:
         rows = {EACH_ROW: np.arange(len(fitted)).astype(str)} if observed.family.outcome.trials else {}
         return {"the predicted probability": fitted, **columns, **rows}
 
-    def _declared(self, observed: Observed) -> Arrays:
+    def declared(self, observed: Observed) -> Arrays:
+        """What the declarations read."""
         x = observed.with_intercept(observed.rows["x"], self.centred)
         events, trials = observed.rows["outcome"], observed.rows["weight"]
-        return single({"x": x, "events": events, "trials": trials, "log_ways": log_ways(events, trials).sum(1)})
-
-    def in_torch(self, observed: Observed, priors: Priors, device: str) -> LinearInTorch:
-        from ppl_models.models.logistic.in_torch import LinearInTorch
-
-        candidates = dict(zip(self.candidates, self.candidate_matrix, strict=True))
-        return LinearInTorch(observed, priors, device, self.centred, candidates)
-
-    def in_pyro(self, observed: Observed, priors: Priors) -> Callable[[], None]:
-        from ppl_models.backends.pyro_parts import as_tensors, sample
-        from ppl_models.models.logistic.pyro_model import model
-
-        x, events, trials, _ = as_tensors(self._declared(observed)).values()
-        return partial(model, lambda name: sample(priors.blocks[name]), x, events, trials)
-
-    def in_pymc(self, observed: Observed, priors: Priors) -> Model:
-        from ppl_models.backends.pymc_parts import declaring, sample
-        from ppl_models.models.logistic.pymc_model import model
-
-        with declaring(self.pymc_inputs(observed, priors)) as (declaration, data):
-            model(
-                lambda name: sample(priors.blocks[name], data),
-                data["x"],
-                data["events"],
-                data["trials"],
-                data["log_ways"],
-            )
-        return declaration
+        return {"x": x, "events": events, "trials": trials, "log_ways": log_ways(events, trials).sum(1)}
 
     def pymc_inputs(self, observed: Observed, priors: Priors) -> Inputs:
-        return Inputs("logistic", priors.blocks.values(), self._declared(observed), ("x", "events", "trials"))
+        return Inputs("logistic", priors.blocks.values(), single(self.declared(observed)), ("x", "events", "trials"))

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_models.core.errors import listed
-from ppl_models.core.records import Note
-from ppl_models.core.text import in_words, number
+from ppl_models.core import Note, in_words, listed, number
 from ppl_models.models.logistic.linear import Linear
 from ppl_models.models.observed import Observed
 

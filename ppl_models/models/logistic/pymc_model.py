@@ -3,7 +3,7 @@
 import pymc as pm
 import pytensor.tensor as pt
 
-from ppl_models.core.maths import Array, Parameter
+from ppl_models.core import Array, Parameter
 
 
 def model(sample: Parameter, x: Array, events: Array, trials: Array, log_ways: Array) -> None:

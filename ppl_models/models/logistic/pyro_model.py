@@ -4,7 +4,7 @@ import pyro
 import pyro.distributions as dist
 from torch import Tensor
 
-from ppl_models.core.maths import Parameter
+from ppl_models.core import Parameter
 
 
 def model(sample: Parameter, x: Tensor, events: Tensor, trials: Tensor) -> None:

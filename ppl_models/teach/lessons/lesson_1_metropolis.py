@@ -114,10 +114,8 @@ def _():
 def _(log_posterior, metropolis):
     for _step in (0.02, 0.5, 10):
         _path = metropolis(log_posterior, _step)
-        print(
-            f"step {_step}: accepted {np.mean(np.diff(_path) != 0):.2f}, correlation "
-            f"{np.corrcoef(_path[1:], _path[:-1])[0, 1]:.2f}"
-        )
+        _accepted, _correlation = np.mean(np.diff(_path) != 0), np.corrcoef(_path[1:], _path[:-1])[0, 1]
+        print(f"step {_step}: accepted {_accepted:.2f}, correlation {_correlation:.2f}")
     return
 
 

@@ -82,9 +82,8 @@ def _():
 
 @app.cell
 def _():
-    comparison = ppl.compare(
-        **ppl.example("go_no_go").arguments() | {"seed": 1}, engines=["torch-vi", "torch-vi:mean-field"]
-    )
+    _analysis = ppl.example("go_no_go").arguments() | {"seed": 1}
+    comparison = ppl.compare(**_analysis, engines=["torch-vi", "torch-vi:mean-field"])
     for _name in ("torch-vi", "torch-vi:mean-field"):
         print(f"{_name}: {comparison.verdicts[_name]}, KL {comparison.diagnostics(_name)['kl']:.3f} nats")
     return (comparison,)
@@ -108,10 +107,8 @@ def _():
 
 @app.cell
 def _(correlated, mean_field):
-    print(
-        mean_field(correlated(0.95)),
-        f"against sd {(1 - 0.95**2) ** 0.5:.2f} and ELBO {torch.tensor(1 - 0.95**2).log() / 2:.2f}",
-    )
+    _sd = torch.tensor(1 - 0.95**2).sqrt()
+    print(mean_field(correlated(0.95)), f"against sd {_sd:.2f} and ELBO {_sd.log():.2f}")
     return
 
 

@@ -28,10 +28,7 @@ def _():
 @app.cell
 def _():
     archive = ppl.simulate_logistic(250, seed=1)
-    x, y = (
-        torch.tensor(archive["toxicity"].to_numpy()),
-        torch.tensor(archive["success"].to_numpy(), dtype=torch.float64),
-    )
+    x, y = (torch.tensor(archive[name].to_numpy(float)) for name in ("toxicity", "success"))
 
     def in_torch(intercept, slope):
         prior = torch.distributions.Normal(0, 2.5)
@@ -77,9 +74,8 @@ def _(in_pymc, in_pyro, in_torch):
     _point = {"intercept": torch.tensor(0.3), "slope": torch.tensor(-2.0)}
     print(f"torch {in_torch(**_point):.4f}")
     print(f"Pyro  {pyro.poutine.trace(pyro.condition(in_pyro, _point)).get_trace().log_prob_sum():.4f}")
-    print(
-        f"PyMC  {in_pymc.compile_logp(mode='FAST_COMPILE')({name: value.item() for name, value in _point.items()}):.4f}"
-    )
+    _logp = in_pymc.compile_logp(mode="FAST_COMPILE")
+    print(f"PyMC  {_logp({name: value.item() for name, value in _point.items()}):.4f}")
     return
 
 
@@ -123,11 +119,8 @@ def _():
 @app.cell
 def _(in_pymc, in_pyro):
     for _sd in (2.5, 6.25):
-        print(
-            f"sd {_sd}: slope {{mean:.2f}} ± {{sd:.2f}}".format(
-                **ppl.fit(ppl.Custom(pyro=in_pyro), _sd, seed=1).figures["slope"]
-            )
-        )
+        _slope = ppl.fit(ppl.Custom(pyro=in_pyro), _sd, seed=1).figures["slope"]
+        print(f"sd {_sd}: slope {_slope['mean']:.2f} ± {_slope['sd']:.2f}")
     try:
         ppl.compare(ppl.Custom(pyro=lambda: in_pyro(6.25), pymc=in_pymc))
     except ppl.InputError as _error:

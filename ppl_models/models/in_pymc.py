@@ -1,4 +1,4 @@
-"""The PyMC declaration with its priors, and with the changes of variables that NUTS needs."""
+"""The PyMC declarations with their priors, and with the changes of variables that NUTS needs."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,29 +7,37 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.backends.pymc_parts import PYMC, Near, Variable, Variables, declaring, observe, sample, sample_around
-from ppl_models.core.blocks import Block
+from ppl_models.backends.pymc_parts import PYMC, Near, Variable, declare_inputs, observe, sample, sample_around
+from ppl_models.core import Array, Block
 from ppl_models.models.dose_response import pymc_model
+from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.form import Form
 from ppl_models.models.dose_response.ridge import Line
+from ppl_models.models.logistic.linear import Linear
+from ppl_models.models.logistic.pymc_model import model as logistic
 from ppl_models.shapes.shape import Doses
 
 
-def declare(form: Form, blocks: Mapping[str, Block], inputs: Inputs) -> pm.Model:
-    with declaring(inputs) as (declaration, arms):
-        if "scatter_x" in arms:
-            arms["scatter_x"] = pt.stack(arms["scatter_x"]).T
-        variable, outcome = Sampling(form, blocks, arms), form.outcome(pymc_model, observe)
-        by_arm = form.groups.by_row(PYMC, variable, lambda each: each[arms["group"]])
-        pymc_model.model(by_arm, variable.dose, arms, variable.curve, outcome)
-        pm.Potential("within_arms", pt.as_tensor(form.family.remainder(PYMC, arms, variable)))
+def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs) -> pm.Model:
+    with pm.Model(model=None) as declaration:
+        data = declare_inputs(inputs)
+        if isinstance(mean, Linear):
+            x, events, trials = data["x"], data["events"], data["trials"]
+            logistic(lambda name: sample(blocks[name], data), x, events, trials, data["log_ways"])
+            return declaration
+        if "scatter_x" in data:
+            data["scatter_x"] = pt.stack(data["scatter_x"]).T
+        form, variable = mean.form, Sampling(mean.form, blocks, data)
+        by_arm = form.groups.by_row(PYMC, variable, lambda each: each[data["group"]])
+        pymc_model.model(by_arm, variable.dose, data, variable.curve, form.outcome(pymc_model, observe))
+        pm.Potential("within_arms", pt.as_tensor(form.family.remainder(PYMC, data, variable)))
     return declaration
 
 
 class Sampling:
     """Declares each block of parameters when it is first asked for."""
 
-    def __init__(self, form: Form, blocks: Mapping[str, Block], arms: Variables) -> None:
+    def __init__(self, form: Form, blocks: Mapping[str, Block], arms: Mapping[str, Array]) -> None:
         self.form, self.blocks, self.arms = form, blocks, arms
         self.dose, self.curve = Doses.of(PYMC, self.arms["dose"], self.arms["top"]), form.curve(pymc_model, PYMC)
         self.declared: dict[str, Variable] = {}
@@ -39,9 +47,8 @@ class Sampling:
             return self.arms[block]
         if block not in self.declared:
             varied = [name for name in self.form.groups.varied if self.form.groups.block(name) == block]
-            self.declared[block] = (
-                self._of_groups(varied[0]) if varied else sample(self.blocks[block], self.arms, self._on_ridge(block))
-            )
+            near = self._on_ridge(block)
+            self.declared[block] = self._of_groups(*varied) if varied else sample(self.blocks[block], self.arms, near)
         return self.declared[block]
 
     def _on_ridge(self, block: str) -> Near:

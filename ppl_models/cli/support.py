@@ -1,0 +1,129 @@
+"""From a file and flags to an analysis, and from a result to the terminal and a folder. A flag overrides the file."""
+
+import csv
+import glob
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+import ppl_models as ppl
+from ppl_models.cli.options import FLAGS, LISTS
+from ppl_models.core import InputError, Keys, printable
+from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
+from ppl_models.files.analysis import Analysis, read_settings
+from ppl_models.files.folder import Folder, files_written
+
+KEYS = {"model": "kind", "trials_column": "trials", "prior": "priors"}
+
+
+def split(text: str) -> list[str]:
+    """Items joined by commas. One that holds a comma goes in double quotes."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), []) if item.strip()]
+
+
+def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    found = {}
+    for item in items or ():
+        name, equals, value = item.partition("=")
+        if not (equals and name.strip()) or name.strip() in found:
+            raise InputError(f"--{flag} takes NAME=VALUE, once for each name, not {item!r}.")
+        found[name.strip()] = value.strip()
+    return found
+
+
+def analysis_of(source: Path, flags: Keys, **overrides: object) -> Analysis:
+    settings: Keys = read_settings(source) if source.suffix.lower() == ".toml" else {"data": source, "model": {}}
+    if "candidate" in flags and "candidates" in flags:
+        raise InputError("Give --candidate or --candidates, not both.")
+    for flag, value in flags.items():
+        if flag == "candidate":
+            items = [item if ":" in item else f"Candidate {at}:{item}" for at, item in enumerate(value, 1)]
+            named = [item.rpartition(":") for item in items]
+            settings["candidates"] = {name.strip(): pairs(flag, split(values)) for name, _, values in named}
+            if len(settings["candidates"]) < len(named):
+                raise InputError("Two candidates have the same name.")
+        elif flag == "candidates":
+            settings["candidates"] = value
+        else:
+            table, key = settings.setdefault(FLAGS[flag][0], {}), KEYS.get(flag, flag)
+            if not isinstance(table, dict):
+                raise InputError(f"In {source}, {FLAGS[flag][0]!r} must be a table.")
+            if flag == "tolerance":
+                table |= pairs(flag, value)
+            elif flag == "where":  # a column may be named again, for a further value
+                values: dict[str, list[str]] = {}
+                for name, each in (pair for item in value for pair in pairs(flag, [item]).items()):
+                    values.setdefault(name, []).append(each)
+                table[key] = table.get(key, {}) | values
+            elif isinstance(value, list):
+                table[key] = table.get(key, {}) | pairs(flag, value)
+            else:
+                table[key] = split(value) if flag in LISTS else "\t" if value == r"\t" else value
+    settings |= {key: value for key, value in overrides.items() if value is not None}
+    return Analysis(**settings)
+
+
+def checked_inputs(source: Path, out: Path, analysis: Analysis, several: bool) -> list[Path]:
+    """The files that are read. The folder must be able to take the draws of every engine that may run."""
+    if several:
+        engines = {*YARDSTICKS, *map(engine_named, analysis.engines)} if analysis.engines else set(DEFAULT_ENGINES)
+    else:
+        engines = {engine_named(analysis.engine)} if analysis.engine else set(YARDSTICKS)
+    Folder(out, inputs := [source, *analysis.files]).check(files_written(each.name for each in engines))
+    return inputs
+
+
+def files_by_name(sources: list[str]) -> dict[str, list[Path]]:
+    """Each set of draws under its file's stem, if those all differ. A pattern stands for the files that match it."""
+    stems = [Path(source).name.split(".")[0] for source in sources]
+    names = stems if len(set(stems)) == len(stems) and all(stems) else sources
+    if len(set(names)) < len(names):
+        raise InputError("The same draws are given twice.")
+    found = [[source] if Path(source).exists() else sorted(glob.glob(source)) or [source] for source in sources]
+    return {name: [*map(Path, files)] for name, files in zip(names, found, strict=True)}
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, and a line for each stage in a log."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        with console.status("starting") as status:
+            yield lambda message: status.update(Text(message))
+    else:
+        yield lambda message: print(message, file=sys.stderr, flush=True)
+
+
+def review(comparison: "ppl.Comparison", say: Callable[[str], None]) -> None:
+    say("checking the model and the priors")
+    if comparison.review:
+        comparison.review.refit(say)
+
+
+def show(result: object, report: Path) -> None:
+    text = f"{result}\n\nReport: {printable(report)}"
+    print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+
+
+def finish(comparison: "ppl.Comparison", out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool) -> int:
+    report = comparison.save(out, inputs=inputs, analysis=analysis)
+    show(comparison, report)
+    return int(comparison.reference is None or (strict and not comparison.all_agree))
+
+
+def study(kind: str, source: Path, out: Path, analysis: Analysis, trials: int | None, scheduler: str | None) -> bool:
+    """Returns whether no engine failed to be calibrated."""
+    from ppl_models.studies.study import Calibration, Design
+
+    run, settings = (ppl.calibrate, Calibration) if kind == "calibration" else (ppl.design, Design)
+    stated = dict(settings(**getattr(analysis, kind) | ({} if trials is None else {"trials": trials})))
+    inputs = [source, *analysis.files]
+    Folder(out, inputs).check([*files_written([]), f"{kind}.csv"])
+    arguments = analysis.arguments(outcomes=kind != "design")
+    result = run(**arguments, **stated, engines=analysis.engines, out=out, client=scheduler, progress=True)
+    show(result, result.save(out, inputs=inputs, analysis=analysis))
+    return all(getattr(result, "calibrated", {}).values())
