@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from ppl_models.checks.agreement import Gap, Tolerances
 from ppl_models.checks.diagnostics import error_of_mean
-from ppl_models.core import INTERVAL
+from ppl_models.core import INTERVAL, positions
 from ppl_models.data.columns import MAX_MAGNITUDE
 
 KNOTS = np.linspace(-3.5, 3.5, 71)  # the normal scores at which a quantity's quantiles are taken
@@ -42,8 +42,7 @@ class Margin:
         return (self.values - self.mean) / (self.sd or 1)
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        ordered = np.sort(self.values, axis=None)
-        return ordered[np.rint(shares.clip(0, 1) * (len(ordered) - 1)).astype(int)]
+        return np.sort(self.values, axis=None)[positions(self.values.size, shares)]
 
     @cached_property
     def knots(self) -> np.ndarray:

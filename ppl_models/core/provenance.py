@@ -11,8 +11,5 @@ PACKAGES = ("torch", "pyro-ppl", "pymc", "nutpie", "arviz-stats", "numpy", "scip
 
 @cache
 def versions() -> dict[str, str]:
-    return {
-        "ppl-models": __version__,
-        **{name: version(name) for name in PACKAGES},
-        "python": platform.python_version(),
-    }
+    libraries = {name: version(name) for name in PACKAGES}
+    return {"ppl-models": __version__, **libraries, "python": platform.python_version()}

@@ -2,10 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 INTERVAL = (0.025, 0.975)
 STATISTICS = ("mean", "sd", "median", "lower", "upper")
@@ -19,9 +20,9 @@ def quietly(function: Callable[..., Result], *arguments: object, **options: obje
         return function(*arguments, **options)
 
 
-def positions(count: int, shares: Iterable[float]) -> list[int]:
+def positions(count: int, shares: ArrayLike) -> np.ndarray:
     """Where quantiles stand among sorted draws. They are not interpolated, since a draw may be infinite."""
-    return [min(max(round(share * (count + 1)) - 1, 0), count - 1) for share in shares]
+    return np.rint(np.multiply(shares, count + 1)).clip(1, count).astype(int) - 1
 
 
 def summarise(values: np.ndarray) -> dict[str, float]:

@@ -212,9 +212,8 @@ def _joined(parts: list[Foreign]) -> Foreign:
     """Several files as the chains of one run."""
     first = parts[0]
     lengths = {values.shape[1] for part in parts for values in part.draws.values()}
-    if len(lengths) > 1 or any(
-        part.draws.keys() != first.draws.keys() or part.sampler != first.sampler for part in parts
-    ):
+    alike = all(part.draws.keys() == first.draws.keys() and part.sampler == first.sampler for part in parts)
+    if len(lengths) > 1 or not alike:
         raise InputError("its parts differ in their quantities, length or method, so they are not chains of one run.")
     draws = {name: np.concatenate([part.draws[name] for part in parts]) for name in first.draws}
     counted = [part.divergences for part in parts if part.divergences is not None]

@@ -24,9 +24,7 @@ from ppl_models.specs.logistic import Logistic
 
 FORMAT = 1
 MAX_BYTES = 2**24
-HEADING = (
-    "# The priors that [defaults] repeats were set from these data. For other data, delete them from [model.priors].\n"
-)
+HEADING = "The priors that [defaults] repeats were set from these data. For other data, delete them from [model.priors]"
 
 
 def _model(given: object) -> BuiltIn:
@@ -153,11 +151,9 @@ class Recipe:
         stated = {"kind": model.kind} | model.model_dump(exclude_none=True)
         keys = {"format": FORMAT, "data": data, "model": stated, **inherited, **self.settings}
         keys |= {"defaults": defaults, "candidates": self.candidates}
-        keys |= {
-            key: value.model_dump(exclude_none=True) for key, value in keys.items() if isinstance(value, BaseModel)
-        }
+        keys |= {key: each.model_dump(exclude_none=True) for key, each in keys.items() if isinstance(each, BaseModel)}
         content = {key: value for key, value in keys.items() if value or value == 0}
-        (draft / ANALYSIS_FILE).write_text(HEADING + tomli_w.dumps(content), encoding="utf-8")
+        (draft / ANALYSIS_FILE).write_text(f"# {HEADING}.\n{tomli_w.dumps(content)}", encoding="utf-8")
 
 
 def _path_from(folder: Path, file: Path) -> str:

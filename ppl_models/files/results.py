@@ -70,9 +70,7 @@ def write_json(content: Json, path: Path) -> None:
 
 
 def _calls(calls: Mapping[str, Call]) -> Json:
-    return {
-        name: {"decision": each.decision, "value": each.value, "reason": each.reason} for name, each in calls.items()
-    }
+    return {name: {key: vars(call)[key] for key in ("decision", "value", "reason")} for name, call in calls.items()}
 
 
 def _engine(comparison: Verdicts, name: str) -> Json:

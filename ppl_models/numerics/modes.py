@@ -56,7 +56,10 @@ def find_modes(target: Target, starts: int, noise: Noise) -> Laplace:
 
 
 def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
-    """Climb from the highest of each start's tries, which are (dataset, start, dimension, try)."""
+    """Climb from the highest of each start's tries, which are (dataset, start, dimension, try).
+
+    The curvature is that before the last small step, which is good enough to start an engine from.
+    """
     datasets, starts, dimension, _ = tries.shape
     point, height = _highest(target, tries)
     root = torch.eye(dimension).to(point).repeat(datasets, starts, 1, 1)

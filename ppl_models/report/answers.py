@@ -166,7 +166,7 @@ def _samplers(comparison: Verdicts) -> Answer | None:
     if between.verdict == "differs":
         detail = describe_difference(between)
     elif "pyro" in origin.outline.backends:
-        detail = "Each ran on its own declaration of the model."
+        detail = "They ran on separate declarations of the model, which share its data and its priors' values."
     else:
         detail = "Both ran on the one declaration of the model."
     return Answer(question, SHORT[between.verdict], TONES[between.verdict], detail)
@@ -182,7 +182,7 @@ def _by_family(comparison: Verdicts) -> dict[str, list[Engine]]:
 
 
 def _optimisers(comparison: Verdicts) -> Answer | None:
-    verdicts, details = [], []
+    question, verdicts, details = "Do the two VI implementations reach the same optimum?", [], []
     for family, (ours, *others) in _by_family(comparison).items():
         for theirs in others:
             verdict = comparison.between(theirs.name, ours.name).verdict
@@ -199,9 +199,7 @@ def _optimisers(comparison: Verdicts) -> Answer | None:
     if not verdicts:
         return None
     worst = max(verdicts, key=["agrees", "inconclusive", "differs"].index)
-    return Answer(
-        "Do the two VI implementations reach the same optimum?", SHORT[worst], TONES[worst], " ".join(details)
-    )
+    return Answer(question, SHORT[worst], TONES[worst], " ".join(details))
 
 
 def _distance(comparison: Verdicts) -> Answer | None:

@@ -109,10 +109,8 @@ def chains(fits: list[Sample], figure: Figure) -> str:
     for fit, (trace, ranks) in zip(fits, grid, strict=True):
         name = max(fit.draws.parameters, key=lambda each: np.nan_to_num(fit.draws.mixing(each)["r_hat"], nan=np.inf))
         values = np.nan_to_num(_plotted(fit, name)[:4], posinf=0, neginf=0)
-        every = 1 + values.shape[1] // 500
-        for chain, rank, colour in zip(
-            values, stats.rankdata(values).reshape(values.shape), charts.COLOURS[1:], strict=False
-        ):
+        every, ranked = 1 + values.shape[1] // 500, stats.rankdata(values).reshape(values.shape)
+        for chain, rank, colour in zip(values, ranked, charts.COLOURS[1:], strict=False):
             trace.plot(np.arange(len(chain))[::every], chain[::every], color=colour, linewidth=0.5, alpha=0.8)
             counts, edges = np.histogram(rank / values.size, 10, (0, 1), density=True)
             ranks.stairs(counts, edges, color=colour, baseline=None)

@@ -61,9 +61,8 @@ def judge_pair(ours: Quantities, theirs: Quantities, chosen: Sequence[str] | Non
         gaps += (rare := margins.rare_event_gaps(name, our, their, tolerances))
         if their.sd:
             in_scores = their.in_scores(our)
-            gaps += margins.marginal_gaps(name, our, their, in_scores, tolerances) + margins.stray_gaps(
-                name, our, their
-            )
+            gaps += margins.marginal_gaps(name, our, their, in_scores, tolerances)
+            gaps += margins.stray_gaps(name, our, their)
             if name in together:
                 our_side[name], their_side[name], scores[name] = our, their, in_scores
         elif not rare:

@@ -10,16 +10,8 @@ from ppl_models.checks.words import describe_gap
 from ppl_models.core import InputError, Record, listed
 from ppl_models.core.elements import stem
 from ppl_models.engines import METROPOLIS
-from ppl_models.results.matching import (
-    Kind,
-    aligned,
-    as_sample,
-    detached,
-    elements_of,
-    quantities_named,
-    renamed,
-    with_derived,
-)
+from ppl_models.results import matching
+from ppl_models.results.matching import Kind
 from ppl_models.results.pairing import Judge
 from ppl_models.results.quantities import derive
 from ppl_models.running.run import BULK_DRAWS, Request, Task, first_trusted
@@ -31,8 +23,8 @@ def chosen_quantities(task: Task[Kind], quantities: object) -> list[str] | None:
     """It tries the derived quantities too, so that a slip in one is refused before any engine runs."""
     dummy, known = np.random.default_rng(0).uniform(size=DUMMY_SHAPE), task.problem.outline.scales
     derived = derive(task.derived, dict.fromkeys(known, dummy)) if task.derived else {}
-    names = quantities_named(quantities)
-    return elements_of(names and [*names, *derived], [*known, *derived])
+    names = matching.quantities_named(quantities)
+    return matching.elements_of(names and [*names, *derived], [*known, *derived])
 
 
 def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], chosen: Sequence[str]) -> Kind | None:
@@ -42,21 +34,21 @@ def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], c
             raise InputError("`rename` changes the names of a `reference`, and none was given.")
         return None
     outline = task.problem.outline
-    read = as_sample(task.kind, "reference", source, {*map(stem, [*outline.parameters, *chosen]), *rename})
-    fit = aligned(renamed([read], rename)[0], outline.scales)
+    read = matching.as_sample(task.kind, "reference", source, {*map(stem, [*outline.parameters, *chosen]), *rename})
+    fit = matching.aligned(matching.renamed([read], rename)[0], outline.scales)
     if not fit.draws.keys() & outline.scales.keys():
         raise InputError(
             f"The reference shares no quantity with the model: it has {listed(fit.draws)}, against "
             f"{listed(outline.scales)}. Match them with `rename`."
         )
-    fit = detached(fit, fit.draws.changed({}, outline.scales))
+    fit = matching.detached(fit, fit.draws.changed({}, outline.scales))
     if fit.sampler and fit.draws.keys() >= set(outline.parameters):
         record = Record(np.stack([fit.draws[name] for name in outline.parameters]))
         if task.survey.is_possible(record):
             whole = replace(task.answer(record), divergences=fit.divergences, known_doubts=fit.known_doubts or None)
             return _checked(replace(whole, files=fit.files), task)
         fit.known_doubts = [Doubt("diagnostics", "some of its draws lie where the model has no density")]
-    fit = with_derived(fit, task.derived)
+    fit = matching.with_derived(fit, task.derived)
     if lacking := [name for name in chosen if name not in fit.draws]:
         raise InputError(f"The reference has no {listed(lacking)}, which `quantities` asks for.")
     return fit

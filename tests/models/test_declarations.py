@@ -1,5 +1,7 @@
 """The three declarations of each model against SciPy, row by row."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import torch
 from scipy import special, stats
 
 import ppl_models as ppl
+from ppl_models.core import Prior
 from ppl_models.data.rows import stack
 from tests.exact import scipy_priors
 
@@ -171,3 +174,16 @@ def test_padding_in_a_batch_changes_nothing(name):
     points = torch.randn(3, batch.dimension, 4, generator=torch.Generator().manual_seed(0)).double()
     alone = [problem.target().log_density(some[None]) for problem, some in zip(problems, points, strict=True)]
     torch.testing.assert_close(batch.log_density(points), torch.cat(alone))
+
+
+@pytest.mark.parametrize("backend", DECLARATIONS)
+def test_a_prior_that_a_backend_does_not_declare_is_refused_and_not_taken_for_another(backend):
+    @dataclass(frozen=True, repr=False)
+    class Laplace(Prior):
+        family = "laplace"
+        centre: float
+        scale: float
+
+    problem = ppl.Logistic(outcome="hit", predictors=["y"], priors={"y": Laplace(0, 1)}).bind(TABLE)
+    with pytest.raises(ppl.InputError, match="laplace prior is not declared in"):
+        DECLARATIONS[backend](problem)
