@@ -13,7 +13,7 @@ def baseline(model: BuiltIn, data: object, candidates: object = None) -> Baselin
     """Maximum likelihood by IRLS with an exact test of separation, or least squares for Emax."""
     found = classical_fit(model.bind(data, candidates))
     if found is None:
-        raise InputError("A model with groups, or with its whole curve fixed, has no classical fit.")
+        raise InputError("A classical fit needs a normal or binomial outcome, no groups, and a free parameter.")
     return found
 
 

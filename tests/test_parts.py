@@ -60,6 +60,18 @@ class Overdispersed(NamedFamily):
         )
 
 
+class Heavy(NamedFamily):
+    def default_priors(self, scale):
+        return {"sigma": ppl.HalfNormal(scale), "nu": ppl.LogNormal(1.5, 0.7)}
+
+    def distribution(self, mean, parameter):
+        sigma, nu = parameter("sigma"), parameter("nu")
+        arguments = {"df": nu, "loc": mean, "scale": sigma}
+        return Distribution(
+            ("StudentT", arguments), ("StudentT", {"nu": nu, "mu": mean, "sigma": sigma}), ("t", arguments)
+        )
+
+
 @pytest.fixture(autouse=True)
 def parts(monkeypatch, tmp_path):
     assert len(FILES) == len(LINES) == 3
@@ -141,6 +153,17 @@ def test_the_checks_of_fit_know_the_family():
     assert misfits("poisson", wild)
     assert not misfits("poisson", COUNTS)
     assert not misfits("overdispersed", wild)
+
+
+def test_tails_without_a_variance_are_neither_a_misfit_nor_a_pass(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "heavy", Heavy)
+    frame = COUNTS.assign(y=DOSES**0.6 + np.random.default_rng(0).standard_t(3, len(DOSES)))
+
+    def checks(**priors):
+        return ppl.fit(model(family="heavy", priors={"power": 0.6} | priors), frame, seed=1).review.predictive
+
+    assert checks(nu=2) == []
+    assert {check.failed for check in checks()} == {False}
 
 
 def test_the_shape_has_its_classical_fit():

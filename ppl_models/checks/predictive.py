@@ -154,7 +154,12 @@ class PredictiveCheck:
 
 
 def predictive_checks(problem: Regression, record: Record) -> list[PredictiveCheck]:
-    observations = problem.in_torch().observations(spread_out(record.points, 500, problem.observed.length))
+    """They need variances, so there are none if most draws have tails too heavy for those."""
+    in_torch, values = problem.in_torch(), spread_out(record.points, 500, problem.observed.length)
+    usable = np.isfinite(in_torch.observations(values, slice(1)).totals()[2][0, 0])
+    if usable.mean() < 0.5:
+        return []
+    observations = in_torch.observations(values[..., usable])
     of_mean = _of_mean(problem, observations)
     return _of_scatter(Residuals(problem, observations)) + [_check(each, ALARM / len(of_mean)) for each in of_mean]
 

@@ -101,7 +101,7 @@ class Engine:
         _, _, *known = inspect.signature(start).parameters
         for option in options:
             if option not in known:
-                raise unknown(f"option of {self.name}:", option, known)
+                raise unknown(f"option of {self.name}:", option, [*known, "device"])
         return start(job, np.random.default_rng([*seed, *self.name.encode()]), **{**self.settings, **options})
 
 

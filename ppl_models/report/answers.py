@@ -109,7 +109,7 @@ def _unconfirmed(comparison: Verdicts, fit: Sample) -> str | None:
 def support(review: Review, trusted: bool) -> Answer:
     question, kinds = "Do the data support the model?", {note.kind for note in review.notes}
     if not (trusted and review.predictive):
-        return Answer(question, "Not checked", "plain", "The check needs a trusted fit.")
+        return Answer(question, "Not checked", "plain", "The check needs a trusted fit, and outcomes with a variance.")
     if "misfit" in kinds:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
     if limits := sorted(kinds - {"prior-sensitive", "rows-dropped", "not-checked"}):

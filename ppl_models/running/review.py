@@ -88,7 +88,9 @@ class Review:
         """An approximation's own error must not pass for the effect of a prior."""
         assert self.fit.origin
         engine, request = self.fit.origin.engine, Request.of(self.fit.origin.options)
-        return (engine if engine == NUTS else None, Request({})) if self.fit.sampler else (engine, request)
+        if not self.fit.sampler:
+            return engine, request
+        return NUTS if engine == NUTS else None, Request({})
 
     def _task(self, other: Regression, progress: Progress | None = None) -> Task[Sample]:
         assert self.fit.origin

@@ -76,7 +76,8 @@ class DoseModel(RegressionModel):
         for family in allowed:
             if outcome.form in family.forms:
                 return family(outcome)
-        forms = [[key for key in vars(outcome) if key in form] for family in allowed for form in family.forms]
+        keys = list(vars(outcome))
+        forms = [sorted(form, key=keys.index) for family in allowed for form in family.forms]
         options = "; or ".join(dict.fromkeys(in_words(f"`{key}`" for key in form) for form in forms))
         raise InputError(
             f"Beside `dose`, {f'the {self.family} family' if self.family else 'a dose-response model'} names "

@@ -112,8 +112,9 @@ def check_same_density(pyro: PyroSide, pymc: PymcSide, visited: Sequence[Point])
     gaps, slack = (terms[0] - terms[1], 1e-6 + 1e-5 * np.abs(terms).max(0))  # single-precision data round that much
 
     def varies(gap: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        anchor = np.take_along_axis(gap, allowed.argmin(0)[None], 0)
-        return (np.abs(gap - anchor) > allowed + allowed.min(0)).any(0)
+        """Whether a gap strays from its value at the point where rounding is least."""
+        surest = np.take_along_axis(gap, allowed.argmin(0)[None], 0)
+        return (np.abs(gap - surest) > allowed + allowed.min(0)).any(0)
 
     parted = varies(gaps, slack)
     total = gaps[:, parted].sum(1)

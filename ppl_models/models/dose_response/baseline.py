@@ -46,9 +46,10 @@ class PooledFit:
         some = slice(None, None, max(1, len(self.weight) // MOST_ARMS))
         x = self.shape.fraction(NUMPY, Doses.of(NUMPY, self.dose.amount[some, None], self.dose.top), grid.__getitem__)
         weight, y = self.weight[some] / self.weight[some].sum(), self.observed[some]
-        xy, xx = (weight * (y - weight @ y)) @ x, weight @ (x - weight @ x) ** 2 + 1e-12
-        best = np.argmax(xy**2 / xx)
-        emax = xy[best] / xx[best]
+        covariance = (weight * (y - weight @ y)) @ x
+        variance = weight @ (x - weight @ x) ** 2 + 1e-12
+        best = np.argmax(covariance**2 / variance)
+        emax = covariance[best] / variance[best]
         found = {name: np.log(each[best]) if name in self.logged else each[best] for name, each in grid.items()}
         return {"e0": weight @ y - emax * (weight @ x[:, best]), "emax": emax, **found} | dict.fromkeys(self.terms, 0.0)
 

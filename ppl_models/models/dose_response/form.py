@@ -33,7 +33,8 @@ class Groups:
         return f"{name}_centred" if name in self.centred else f"{name}_z"
 
     def coordinates(self, name: str) -> list[str]:
-        stem = f"{name}_z" if name not in self.centred else name if name in LINEAR else f"log_{name}"
+        own = name if name in LINEAR else f"log_{name}"
+        stem = own if name in self.centred else f"{name}_z"
         return [f"{stem}[{label}]" for label in self.labels]
 
     def blocks(self) -> dict[str, list[str]]:
