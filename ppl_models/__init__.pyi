@@ -13,6 +13,8 @@ from .core.priors import StudentT as StudentT
 from .data.tables import read_table as read_table
 from .decision import Decision as Decision
 from .decision import probability_from_interval as probability_from_interval
+from .engines.own import Guide as Guide
+from .engines.own import Method as Method
 from .examples import example as example
 from .examples.simulate import simulate_emax as simulate_emax
 from .examples.simulate import simulate_logistic as simulate_logistic

@@ -14,7 +14,7 @@ from ppl_models.backends.threads import own_threads, require_device
 from ppl_models.core import STATISTICS, InputError, UntrustedFitWarning, whole_number
 from ppl_models.data.columns import find, fold
 from ppl_models.data.rows import Arrays, stack
-from ppl_models.engines import engine_named
+from ppl_models.engines import Chosen, engine_named
 from ppl_models.models.regression import Regression
 from ppl_models.preparing import choose_seed
 from ppl_models.running.batch import Batch, chunk_size, fit_batch
@@ -87,7 +87,7 @@ def _naming(position: int) -> Iterator[None]:
 def fit_many(
     model: BuiltIn,
     frames: Iterable[object],
-    engine: str = "torch-metropolis",
+    engine: Chosen = "torch-metropolis",
     *,
     seed: int | None = None,
     ess: int = 1_000,
@@ -106,14 +106,19 @@ def fit_many(
     if not (several and isinstance(model, BuiltIn)):
         raise InputError("fit_many takes a Logistic or an Emax model and a list of tables.")
     wanted = [quantities] if isinstance(quantities, str) else quantities or ()
-    sets = _alike(model, frames, candidates, wanted)
+    tables = list(frames) if chosen.own else []
+    sets = _alike(model, tables or frames, candidates, wanted)
     chunks = [chunk for alike in sets for chunk in _chunks(alike, wanted, ess, device)]
     if not chunks:
         raise InputError("There is no data set to fit.")
 
     def fit_chunk(chunk: Chunk) -> pd.DataFrame:
         positions, names = chunk.positions, chunk.names
-        kept = fit_batch(chunk.problem, chosen, [seed, positions[0]], ess, names, _summaries, device)
+
+        def table_at(at: int, _: object) -> object:
+            return tables[positions[at]]
+
+        kept = fit_batch(chunk.problem, chosen, [seed, positions[0]], ess, names, _summaries, table_at, device)
         labels = {"dataset": positions.repeat(len(names)), "quantity": names * len(positions)}
         figures = dict(zip([*STATISTICS, "ess"], kept["figures"].reshape(-1, len(STATISTICS) + 1).T, strict=True))
         return pd.DataFrame(labels | figures | {"trusted": kept["trusted"].repeat(len(names))})

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ppl_models.backends.nutpie_runs import compiling_worker
 from ppl_models.checks.agreement import Tolerances
 from ppl_models.core import UntrustedFitWarning
-from ppl_models.engines import DEFAULT_ENGINES, NUTS, engines_named
+from ppl_models.engines import DEFAULT_ENGINES, NUTS, Chosen, engines_named
 from ppl_models.engines.engine import Job
 from ppl_models.preparing import choose_seed, prepare
 from ppl_models.problem import Model
@@ -24,7 +24,7 @@ def compare(
     model: Model,
     data: object = None,
     *,
-    engines: Sequence[str] | str | None = None,
+    engines: Sequence[Chosen] | Chosen | None = None,
     seed: int | None = None,
     candidates: object = None,
     decision: object = None,
@@ -38,6 +38,7 @@ def compare(
 ) -> Comparison:
     """Fit a model with several engines, by default six, and judge each against the yardstick.
 
+    An engine is a name, a `Guide` or a `Method`. The default adds `torch-hmc` if it lacks two trusted samplers.
     A yardstick is added if none is asked for, unless a `reference` is given: any draws that `agree` reads, with
     their names changed by `rename`. `quantities` chooses what is compared, and `derived` adds functions of the draws.
     An engine that raises costs only its own row. With `parallel`, NUTS compiles in a second process, so a script
@@ -45,7 +46,7 @@ def compare(
     """
     asked = [] if engines is None else engines_named(engines)
     seed, tolerances = choose_seed(seed), Tolerances.of(tolerances)
-    problem, rule = prepare(model, data, candidates, decision)
+    problem, rule = prepare(model, data, candidates, decision, quantities)
     for engine in asked:
         engine.require(problem)
     asked = asked or [engine for engine in DEFAULT_ENGINES if engine.backend in problem.outline.backends]
@@ -59,10 +60,10 @@ def compare(
         from ppl_models.running.references import chosen_quantities, reference_fit
         from ppl_models.running.run import Task
 
-        task = Task(Fit, problem, rule, seed, progress, derived)
+        task = Task(Fit, problem, rule, seed, progress, derived, data)
         judge = Judge(tolerances, chosen_quantities(task, quantities))
         handed_in = reference_fit(task, reference, rename or {}, judge.quantities or ())
-        found = Panel(task, Job(problem, worker=worker), asked, judge, handed_in).run()
+        found = Panel(task, Job(problem, worker=worker), asked, judge, handed_in, 2 if engines is None else 1).run()
     comparison = Comparison(found.fits, found.yardstick, found.no_yardstick, judge, found.failures, found.engines)
     comparison.evidence = comparison.evidence_by(task.survey)
     if comparison.reference is None:

@@ -158,9 +158,11 @@ class Decision(Settings):
         if "p" in names and not each_candidate and "p" not in outline.scales:
             raise InputError("The go rule is on `p`, a candidate's probability, but there is no candidate.")
         named = names - {"p"} if each_candidate else names
-        fixed = {
-            name: name if name in outline.scales else find(name, outline.scales, "quantity in a rule:")
+        fixed = {name: outline.aliases.get(name, name) for name in named}
+        fixed |= {
+            name: find(name, outline.scales, "quantity in a rule:")
             for name in named
+            if fixed[name] not in outline.scales
         }
         if each_candidate:
             return {name: fixed | {"p": f"p[{name}]"} for name in outline.candidates}

@@ -42,6 +42,11 @@ class Fit(Sample, Shown):
         """Write the report, the results, the draws and the analysis file. Returns the report's path."""
         return Comparison({self.engine: self}, self.engine).save(folder)
 
+    def __getstate__(self) -> dict[str, object]:
+        if self.problem and self.problem.is_code:  # it stays behind, so its checks run now
+            _ = self.review.predictive, self.review.loo
+        return super().__getstate__()
+
     def page(self) -> Page:
         return fit_page.page(self.review)
 

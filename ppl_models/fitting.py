@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ppl_models.core import UntrustedFitWarning, whole_number
-from ppl_models.engines import engine_named
+from ppl_models.engines import Chosen, engine_named
 from ppl_models.preparing import choose_seed, prepare
 from ppl_models.problem import Model
 
@@ -19,7 +19,7 @@ def fit(
     model: Model,
     data: object = None,
     *,
-    engine: str | None = None,
+    engine: Chosen | None = None,
     seed: int | None = None,
     candidates: object = None,
     decision: object = None,
@@ -30,9 +30,10 @@ def fit(
 ) -> Fit:
     """Fit a model with one engine.
 
-    With no `engine` it is `torch-metropolis`, or `pymc-nuts` if that cannot be trusted. A sampler runs until
-    it is trusted and precise, unless `draws` fixes its length; an untrusted fit warns. With `check=False`,
-    diagnostics wait until they are asked for. Other keywords are the engine's own options.
+    With no `engine` it is `torch-metropolis`, or else the first of `torch-hmc` and `pymc-nuts` that can be trusted. A
+    sampler runs until it is trusted and precise, unless `draws` fixes its length; an untrusted fit warns. A `Method`
+    is trusted only if it agrees with such a sampler. With `check=False`, diagnostics wait until they are asked for.
+    Other keywords are the engine's own options.
     """
     chosen, seed = engine_named(engine) if engine else None, choose_seed(seed)
     draws = None if draws is None else whole_number("draws", draws, 16, 10**8)
@@ -40,10 +41,12 @@ def fit(
 
     # Torch loads only now, so that bad input does not wait for it.
     from ppl_models.fits import Fit
+    from ppl_models.running.panel import on_trial
     from ppl_models.running.run import Request, Task, first_trusted
 
     request = Request.of({**options, "draws": draws}, check)
-    result = first_trusted(Task(Fit, problem, rule, seed, progress), chosen, request)
+    task = Task(Fit, problem, rule, seed, progress, data=data)
+    result = on_trial(task, chosen, request) if chosen and not chosen.backend else first_trusted(task, chosen, request)
     if check and not result.trusted:
         message = f"The {result.engine} fit cannot be trusted: {'; '.join(result.doubts)}."
         warnings.warn(message, UntrustedFitWarning, stacklevel=2)

@@ -5,14 +5,19 @@ from collections.abc import Sized
 
 from ppl_models.core import InputError, whole_number
 from ppl_models.decision import Decision, as_decision
+from ppl_models.models.custom.spec import Custom
 from ppl_models.problem import Model, Problem
 
 
-def prepare(model: Model, data: object, candidates: object, decision: object) -> tuple[Problem, Decision | None]:
+def prepare(
+    model: Model, data: object, candidates: object, decision: object, quantities: object = None
+) -> tuple[Problem, Decision | None]:
     if not isinstance(model, Model):
         raise InputError(f"The model must be a Logistic, an Emax or a Custom, not {type(model).__name__}.")
     rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
     wanted = [condition.quantity for condition in rule.conditions()] if rule else []
+    if isinstance(model, Custom) and isinstance(quantities, str | list | tuple):
+        wanted += map(str, [quantities] if isinstance(quantities, str) else quantities)
     problem = model.bind(data, candidates, wanted).validate()
     if rule:
         rule.quantities(problem.outline)

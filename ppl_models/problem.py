@@ -27,11 +27,17 @@ class Problem(Compilable, Protocol):
     def size(self) -> int:
         """How many terms the likelihood has, which is what a draw costs."""
 
+    @property
+    def datasets(self) -> int: ...
+
+    def take(self, datasets: Sequence[int]) -> Self:
+        """Some of a batch's data sets."""
+
     def target(self, device: str = "cpu") -> Target:
         """Its log density in torch."""
 
     def pyro_density(self) -> PyroDensity:
-        """That of a single data set in Pyro."""
+        """In Pyro. That of a built-in model is of a single data set."""
 
     def quantities(self, values: Tensor) -> dict[str, Tensor]:
         """The parameters and what derives from them, each as (dataset, draw)."""

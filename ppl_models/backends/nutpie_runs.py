@@ -5,9 +5,9 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -17,54 +17,45 @@ from ppl_models.core import Outline
 if TYPE_CHECKING:
     import pymc as pm
     from nutpie.compile_pymc import CompiledPyMCModel
+    from xarray import Dataset
 
 MODELS_KEPT = 8
 _compiled: dict[Hashable, "CompiledPyMCModel"] = {}
-_density_turn = threading.Lock()  # a compiled function has one set of buffers
+_compiling = threading.Lock()
 
 
 class Compilable(Protocol):
     @property
     def outline(self) -> Outline: ...
 
-    def pymc_model(self) -> "pm.Model":
-        """The declaration of a single data set."""
+    def pymc_model(self, plain: bool = False) -> "pm.Model":
+        """The declaration of a single data set. A `plain` one has no change of variables for a sampler's sake."""
 
     def pymc_inputs(self) -> tuple[Hashable, dict[str, np.ndarray]]:
         """A key shared by problems that one compiled model can serve, and the data that set them apart."""
 
 
-def _for_key(problem: Compilable, key: Hashable) -> "CompiledPyMCModel":
+def compiled(problem: Compilable) -> "CompiledPyMCModel":
     """Compiling takes seconds, so a compiled model is kept and given each new data set."""
-    if key not in _compiled:
-        with warnings.catch_warnings(action="ignore"):  # numba and PyTensor remark on their own speed
-            import nutpie
+    key, inputs = problem.pymc_inputs()
+    with _compiling:
+        if key not in _compiled:
+            with warnings.catch_warnings(action="ignore"):  # numba and PyTensor remark on their own speed
+                import nutpie
 
-            _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.outline.sites))
-        if len(_compiled) > MODELS_KEPT:
-            del _compiled[next(iter(_compiled))]
-    return _compiled[key]
-
-
-def compile_model(problem: Compilable) -> None:
-    _for_key(problem, problem.pymc_inputs()[0])
+                _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.outline.sites))
+            if len(_compiled) > MODELS_KEPT:
+                del _compiled[next(iter(_compiled))]
+        return _compiled[key].with_data(**inputs)
 
 
-def compiled_density(problem: Compilable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The log density and its gradient at each row of transformed values. A point that raises has no density."""
-    function = _for_key(problem, problem.pymc_inputs()[0]).logp_func
-    values, gradients = np.full(len(rows), -np.inf), np.zeros(rows.shape)
-    with _density_turn:
-        for at, row in enumerate(rows):
-            with suppress(ValueError, ArithmeticError, AssertionError):  # NumPy's LinAlgError is a ValueError
-                values[at], gradients[at] = function(row)
-    return values, gradients
+def _compile_only(problem: Compilable) -> None:
+    compiled(problem)
 
 
 def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarray, float]:
     """The parameters as (parameter, chain, draw), which transitions diverged, and the mean acceptance."""
-    key, inputs = problem.pymc_inputs()
-    model = _for_key(problem, key).with_data(**inputs)
+    model = compiled(problem)
     with warnings.catch_warnings(action="ignore"):  # later nutpies remark on the name of an option
         import nutpie
 
@@ -78,10 +69,15 @@ def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarr
             raise
         except RuntimeError as error:  # without Rust's backtrace
             raise RuntimeError(str(error).partition("\n")[0]) from None
-    diverging = trace["sample_stats"]["diverging"].values
-    sites = [trace["posterior"][site].values.reshape(*diverging.shape, -1) for site in problem.outline.sites]
-    values = np.moveaxis(np.concatenate(sites, axis=-1, dtype=float), -1, 0)[problem.outline.site_order()]
-    return values, diverging, float(trace["sample_stats"]["mean_tree_accept"].values.mean())
+    statistics, values = trace["sample_stats"], parameters_of(trace, problem.outline)
+    return values, statistics["diverging"].values, float(statistics["mean_tree_accept"].values.mean())
+
+
+def parameters_of(trace: Mapping[str, "Dataset"], outline: Outline) -> np.ndarray:
+    """From ArviZ's groups, as (parameter, chain, draw)."""
+    sites = [trace["posterior"][site].values for site in outline.sites]
+    joined = np.concatenate([each.reshape(*each.shape[:2], -1) for each in sites], axis=-1, dtype=float)
+    return np.moveaxis(joined, -1, 0)[outline.site_order()]
 
 
 @contextmanager
@@ -89,7 +85,7 @@ def compiling_worker(problem: Compilable) -> Iterator[Executor]:
     """A process that starts compiling at once, so that other engines can run meanwhile."""
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent) as worker:
-        worker.submit(compile_model, problem)
+        worker.submit(_compile_only, problem)
         process = set(multiprocessing.active_children()) - others
         try:
             yield worker

@@ -1,9 +1,9 @@
 """Any PyMC model as a log density over unconstrained coordinates."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,12 +12,14 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from torch import Tensor
 
-from ppl_models.backends.nutpie_runs import Compilable, compiled_density
+from ppl_models.backends.compiled_loop import at_rows
+from ppl_models.backends.nutpie_runs import Compilable, compiled
 from ppl_models.backends.target import Target, centre_and_spread
+from ppl_models.core import Outline
 
 QUICK = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}  # for a few calls, compiling would not pay
-TERMS_PER_POINT = 2**9  # what one call of the compiled density costs, in vectorised terms
-Rows = Callable[[np.ndarray], np.ndarray]  # a row for each point, in and out
+TERMS_PER_POINT = 2**6  # what one call of the compiled density costs, in vectorised terms
+Rows = Callable[[np.ndarray], np.ndarray]  # a row for each point, in and out, behind any leading dimensions
 
 
 class PymcDensity:
@@ -35,7 +37,7 @@ class PymcDensity:
 
     @cached_property
     def constrain(self) -> Rows:
-        return _vectorised(self.model.replace_rvs_by_values(self.free), self.transformed, self.transformed_shapes)
+        return self.of_transformed(self.free)
 
     @cached_property
     def unconstrain(self) -> Rows:
@@ -44,6 +46,10 @@ class PymcDensity:
             return transform.forward(variable, *variable.owner.inputs) if transform else variable
 
         return self.of_free([forward(each) for each in self.free])
+
+    def of_transformed(self, outputs: Sequence[Variable]) -> Rows:
+        """A function of the free variables, on their unconstrained scales."""
+        return _vectorised(self.model.replace_rvs_by_values(outputs), self.transformed, self.transformed_shapes)
 
     def of_free(self, outputs: Sequence[Variable]) -> Rows:
         """A function of the free variables, on their own scales."""
@@ -73,35 +79,60 @@ class PymcDensity:
     def terms(self) -> int:
         return TERMS_PER_POINT + len(self.start) + sum(values.size for values in self.observed.values())
 
-    def target(self, problem: Compilable) -> Target:
+    def target(self, datasets: Sequence[Compilable]) -> Target:
         """The density is the one that NUTS compiles, so there is only one compilation to wait for."""
-        start, spread = self.start, self.spread
+        start, spread, models = self.start, self.spread, [compiled(each) for each in datasets]
         circular = [getattr(self.model.rvs_to_transforms[each], "name", "") == "circular" for each in self.free]
         angles = np.repeat(circular, [math.prod(shape) for shape in self.transformed_shapes])
+        log_volume = np.log(spread).sum()
 
         def in_pymc(points: Tensor) -> np.ndarray:
-            return np.ascontiguousarray(start + spread * points[0].detach().numpy().T)
+            """As (dataset, point, coordinate)."""
+            return start + spread * points.detach().mT.numpy()
 
-        class Density(torch.autograd.Function):
-            @staticmethod
-            def forward(context: Any, points: Tensor) -> Tensor:
-                values, gradients = compiled_density(problem, rows := in_pymc(points))
-                values[(np.abs(rows[:, angles]) > math.pi).any(1)] = -np.inf  # an angle's density repeats for ever
-                context.gradient = torch.as_tensor(gradients * spread).T
-                return torch.as_tensor(values + np.log(spread).sum())[None]
+        def with_gradient(points: Tensor) -> tuple[Tensor, Tensor]:
+            rows = in_pymc(points)
+            values, gradients = map(np.array, zip(*map(at_rows, models, rows), strict=True))
+            values[(np.abs(rows[..., angles]) > math.pi).any(-1)] = -np.inf  # an angle's density repeats for ever
+            return torch.as_tensor(values + log_volume), torch.as_tensor(gradients * spread).mT
 
-            @staticmethod
-            def backward(context: Any, *outer: Tensor) -> Tensor:
-                return outer[0][:, None] * context.gradient
+        def density(points: Tensor) -> Tensor:
+            return with_gradient(points)[0]
 
         def constrain(points: Tensor) -> Tensor:
-            return torch.as_tensor(self.constrain(in_pymc(points))).T[None]
+            return torch.as_tensor(self.constrain(in_pymc(points))).mT
 
         def unconstrain(values: Tensor) -> Tensor:
-            return torch.as_tensor((self.unconstrain(values[0].numpy().T) - start) / spread).T[None]
+            return torch.as_tensor((self.unconstrain(values.mT.numpy()) - start) / spread).mT
 
-        units = torch.as_tensor(spread)[None, :, None]
-        return Target(Density.apply, constrain, unconstrain, units, self.terms, unfamiliar=True, threadsafe=False)
+        units = torch.as_tensor(spread)[:, None].expand(len(models), -1, 1)
+        return Target(density, constrain, unconstrain, units, self.terms, unfamiliar=True, gradient=with_gradient)
+
+
+def plain_target(model: pm.Model, outline: Outline) -> Target:
+    """In PyMC's own coordinates, for a few thousand points. It has no gradient, and no way back from the parameters."""
+    known, order = PymcDensity(model), outline.site_order()
+    log_density = model.compile_fn(model.logp(), inputs=known.transformed, point_fn=False, on_unused_input="ignore")
+    sites = known.of_transformed([model[site] for site in outline.sites])
+
+    def at_point(*values: np.ndarray) -> float:
+        try:
+            return float(log_density(*map(np.asarray, values, (each.dtype for each in known.transformed))))
+        except (ValueError, ArithmeticError):
+            return -math.inf
+
+    def density(points: Tensor) -> Tensor:
+        found = map(at_point, *pieces(points[0].T.numpy(), known.transformed_shapes))
+        return torch.as_tensor(np.fromiter(found, float))[None]
+
+    def constrain(points: Tensor) -> Tensor:
+        return torch.as_tensor(sites(points.mT.numpy())).mT[:, order]
+
+    def unconstrain(values: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    units = torch.ones(1, len(known.start), 1, dtype=torch.float64)
+    return Target(density, constrain, unconstrain, units, known.terms, threadsafe=False)
 
 
 def pieces(rows: np.ndarray, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
@@ -114,12 +145,15 @@ def _vectorised(outputs: Sequence[Variable], inputs: Sequence[Variable], shapes:
     batched = vectorize_graph(list(outputs), many)
     function = pm.compile(list(many.values()), batched, allow_input_downcast=True, **QUICK)
 
-    def of_rows(rows: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
+    turn = threading.Lock()  # a function has one set of buffers
+
+    def of_rows(points: np.ndarray) -> np.ndarray:
+        rows = points.reshape(-1, points.shape[-1])
+        with turn, np.errstate(all="ignore"):
             results = function(*pieces(rows, shapes))
         # What does not depend on the inputs comes back without a row for each point.
         own = [each.shape[each.ndim - output.type.ndim :] for each, output in zip(results, outputs, strict=True)]
         whole = [np.broadcast_to(each, (len(rows), *shape)) for each, shape in zip(results, own, strict=True)]
-        return np.hstack([each.reshape(len(rows), -1) for each in whole], dtype=float)
+        return np.concatenate([each.reshape(*points.shape[:-1], -1) for each in whole], axis=-1, dtype=float)
 
     return of_rows

@@ -1,11 +1,13 @@
 """Any Pyro model as a log density over unconstrained coordinates."""
 
-import threading
-from collections.abc import Callable, Iterable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Self, TypeAlias
 
+import numpy as np
 import pyro
 import torch
 from pyro import poutine
@@ -15,21 +17,23 @@ from torch import Tensor
 from torch.distributions import biject_to
 from torch.distributions.constraints import Constraint
 
-from ppl_models.backends.target import Target, centre_and_spread
+from ppl_models.backends.target import Target, by_autograd, centre_and_spread
+from ppl_models.backends.threads import GLOBAL_STATE
+from ppl_models.backends.tracing import Gradient, Traced
 from ppl_models.core import Outline
 
-_turn = threading.RLock()
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
 # Pyro types every key of a message as optional, though a sample site has them all.
 Trace: TypeAlias = Any
 Message: TypeAlias = Any
+Store: TypeAlias = Any
 Distribution: TypeAlias = Any  # and its distributions differ in their attributes
 
 
 @contextmanager
 def plain_pyro() -> Iterator[None]:
     """In double precision, without validation, and unseen by any handler that is active."""
-    with _turn, poutine.block(), pyro.validation_enabled(False):
+    with GLOBAL_STATE, poutine.block(), pyro.validation_enabled(False):
         dtype = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64)
         try:
@@ -39,11 +43,11 @@ def plain_pyro() -> Iterator[None]:
 
 
 @contextmanager
-def private_pyro(seed: int) -> Iterator[None]:
-    """Also with parameters and random numbers of its own."""
-    with plain_pyro(), torch.random.fork_rng(devices=[]), pyro.get_param_store().scope():
+def private_pyro(seed: int, store: Store = None) -> Iterator[Store]:
+    """Also with random numbers and parameters of its own. Their store can be entered again."""
+    with plain_pyro(), torch.random.fork_rng(devices=[]), pyro.get_param_store().scope(store) as own:
         torch.default_generator.manual_seed(seed)
-        yield
+        yield own
 
 
 def sample_sites(trace: Trace) -> dict[str, Message]:
@@ -81,6 +85,7 @@ class PyroDensity:
         self.model = model
         self.sites: dict[str, Site] = {}
         self.vectorised = True
+        self.outcomes: dict[str, Tensor] = {}  # of a batch, as (dataset, ...), in place of the observed ones
         with private_pyro(0), self.context():
             self.first_trace: Trace = poutine.trace(self._run).get_trace(self._discover)
         sites = sample_sites(self.first_trace)
@@ -88,6 +93,21 @@ class PyroDensity:
         self.dimension = sum(site.centre.numel() for site in self.sites.values())
         frames = [frame for node in self.first_trace.nodes.values() for frame in node.get("cond_indep_stack", ())]
         self.plate_depth = max((-frame.dim for frame in frames if frame.dim is not None), default=0)
+
+    @property
+    def declaration(self) -> Callable[..., object]:
+        """The model as it was written."""
+        return self.model
+
+    def called_alike(self, guide: Callable[..., object], data: object) -> Callable[[], object]:
+        """With the arguments that the model takes from these data."""
+        return guide
+
+    def with_outcomes(self, outcomes: Mapping[str, np.ndarray]) -> Self:
+        batch = copy.copy(self)
+        batch.outcomes = {name: torch.as_tensor(array) for name, array in outcomes.items()}
+        vars(batch).pop("gradient", None)
+        return batch
 
     def context(self, point: Tensor | None = None) -> AbstractContextManager[object]:
         """Within which the model runs once."""
@@ -132,27 +152,60 @@ class PyroDensity:
         nodes = self.trace(z)[0].nodes
         return torch.cat([nodes[name]["value"].reshape(-1) for name in sites])
 
+    def split(self, values: Tensor) -> dict[str, Tensor]:
+        """Each latent variable, from all of them flattened and joined along the first dimension."""
+        pieces = values.split([site.shape.numel() for site in self.sites.values()])
+        shapes = (site.shape + values.shape[1:] for site in self.sites.values())
+        return dict(zip(self.sites, map(torch.reshape, pieces, shapes), strict=True))
+
+    def trace_at(self, values: Tensor) -> Trace:
+        return poutine.trace(poutine.condition(self.model, self.split(values))).get_trace()
+
+    def score(self, run: Callable[[], tuple[Trace, Tensor]]) -> Tensor:
+        """The log density of a run, which returns its trace and a term to add."""
+        trace, term = run()
+        return trace.log_prob_sum() + term
+
     def log_density(self, z: Tensor) -> Tensor:
-        trace, jacobian = self.trace(z)
-        return trace.log_prob_sum() + jacobian
+        return self.score(lambda: self.trace(z))
+
+    def log_joint(self, values: Tensor) -> Tensor:
+        """At the variables' own values, with no Jacobian."""
+
+        def run() -> tuple[Trace, Tensor]:
+            nodes = (trace := self.trace_at(values)).nodes
+            inside = [self.support(nodes[name]["fn"]).check(nodes[name]["value"]).all() for name in self.sites]
+            return trace, torch.stack(inside).all().double().log()
+
+        return self.score(run)
 
     def over_points(self, function: Callable[[Tensor], Tensor], width: int) -> Callable[[Tensor], Tensor]:
-        """A function of one point, for points (1, dimension, point). It returns `width` numbers, or for 0 a scalar."""
+        """A function of one point, for (dataset, dimension, point). It returns `width` numbers, or for 0 a scalar."""
+        at_once = max(2**19 // self.terms, 4)
 
-        def at_one(point: Tensor) -> Tensor:
-            with self.context(point):
+        def at_one(point: Tensor, outcomes: dict[str, Tensor]) -> Tensor:
+            with self.context(point), poutine.condition(data=outcomes):
                 return function(point)
 
-        def in_turn(points: Tensor) -> Tensor:
-            return torch.stack([at_one(point) for point in points.unbind(1)], dim=-1)
-
-        batched = torch.vmap(at_one, in_dims=1, out_dims=-1, chunk_size=max(2**19 // self.terms, 4))
+        def of_dataset(points: Tensor, outcomes: dict[str, Tensor]) -> Tensor:
+            if self.vectorised and points.shape[-1] > 1:
+                return torch.vmap(at_one, (1, None), -1, chunk_size=at_once)(points, outcomes)
+            return torch.stack([at_one(point, outcomes) for point in points.unbind(1)], dim=-1)
 
         def evaluate(points: Tensor) -> Tensor:
             with plain_pyro():
-                return (batched if self.vectorised and points.shape[-1] > 1 else in_turn)(points[0])[None]
+                if self.vectorised and len(points) > 1:
+                    return torch.vmap(of_dataset, chunk_size=max(at_once // points.shape[-1], 1))(points, self.outcomes)
+                each = ({name: values[at] for name, values in self.outcomes.items()} for at in range(len(points)))
+                return torch.stack([*map(of_dataset, points, each)])
 
         return evaluate
+
+    @cached_property
+    def gradient(self) -> Gradient:
+        """Pyro's handlers cost several times what a small model's arithmetic does, and a trace leaves them out."""
+        direct = partial(by_autograd, self.over_points(self.log_density, 0))
+        return plain_pyro()(Traced(direct)) if self.vectorised else direct
 
     @property
     def terms(self) -> int:
@@ -176,4 +229,5 @@ class PyroDensity:
         density = self.over_points(self.log_density, 0)
         forth, back = self.over_points(constrain, len(order)), self.over_points(unconstrain, self.dimension)
         units = torch.cat([site.spread.reshape(-1) for site in self.sites.values()])
-        return Target(density, forth, back, units[None, :, None], self.terms, threadsafe=False)
+        units = units[:, None].expand(max(map(len, self.outcomes.values()), default=1), -1, 1)
+        return Target(density, forth, back, units, self.terms, threadsafe=False, gradient=self.gradient)

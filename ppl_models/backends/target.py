@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -24,6 +25,22 @@ def centre_and_spread(sample: Tensor, transformed: Tensor) -> tuple[Tensor, Tens
     return centre.where(known, 0), spread.where(known, torch.where(vague, VAGUE, 1).to(spread))
 
 
+def by_autograd(density: Callable[[Tensor], Tensor], points: Tensor) -> tuple[Tensor, Tensor]:
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = points.clone().requires_grad_()
+        value = density(leaf)
+        return value.detach(), torch.autograd.grad(value.sum(), leaf)[0]
+
+
+def differentiable(with_gradient: Callable[[Tensor], tuple[Tensor, Tensor]], points: Tensor) -> Tensor:
+    """A log density for autograd to go on from, in bounded memory: its value, plus its slope times zero.
+
+    A point without density has no slope, and so does not spoil the others' step.
+    """
+    value, slope = with_gradient(points.detach())
+    return value + (slope.nan_to_num(0, 0, 0) * (points - points.detach())).sum(1)
+
+
 @dataclass(frozen=True)
 class Target:
     """Points are columns: a tensor of shape (dataset, dimension, point) has densities (dataset, point).
@@ -40,6 +57,7 @@ class Target:
     unfamiliar: bool = False  # a user's own, which may have any number of modes, anywhere
     threadsafe: bool = True
     rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
+    gradient: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None  # with the density, if not by plain autograd
 
     @property
     def datasets(self) -> int:
@@ -69,16 +87,6 @@ class Target:
     def with_gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The log density and its gradient, in blocks small enough for autograd to remember."""
         block = STORED_ELEMENTS[self.device.type] // (self.datasets * self.terms)
-        values, gradients = [], []
-        with torch.inference_mode(False), torch.enable_grad():
-            for some in points.split(max(block, 1), dim=-1):
-                leaf = some.clone().requires_grad_()
-                value = self.density(leaf)
-                gradients.append(torch.autograd.grad(value.sum(), leaf)[0])
-                values.append(value.detach())
+        evaluate = self.gradient or partial(by_autograd, self.density)
+        values, gradients = zip(*map(evaluate, points.split(max(block, 1), dim=-1)), strict=True)
         return torch.cat(values, -1).nan_to_num_(-math.inf, -math.inf, -math.inf), torch.cat(gradients, -1)
-
-    def differentiable(self, points: Tensor) -> Tensor:
-        """The log density for autograd to go on from, in bounded memory: its value, plus its slope times zero."""
-        value, slope = self.with_gradient(points.detach())
-        return value + (slope * (points - points.detach())).sum(1)

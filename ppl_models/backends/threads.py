@@ -2,6 +2,7 @@
 so each core gets whole blocks of work instead.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from torch import Tensor
 from ppl_models.core import InputError
 
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
+GLOBAL_STATE = threading.RLock()  # Pyro's and PyMC's, with which threads take turns
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 

@@ -33,6 +33,10 @@ class Doubt:
     share: float = 0.0  # of the posterior, that they lack
 
 
+IMPOSSIBLE = Doubt("diagnostics", "some of its draws lie where the model has no density")
+UNCONFIRMED = Doubt("dispute", "it has not been shown to agree with a trusted sampler")
+
+
 def on_scale(values: np.ndarray, scale: str | None) -> np.ndarray:
     return quietly({"log": np.log, "logit": logit}.get(scale or "", np.asarray), values)
 

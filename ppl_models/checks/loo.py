@@ -30,10 +30,20 @@ def loo(problem: ScoredByRow, record: Record) -> Loo:
     size, parts = BLOCK // values.shape[-1], []
     for block in (slice(first, first + size) for first in range(0, rows, size)):
         parts.append(_pointwise(problem.row_log_likelihood(values, block) / counts[block, None]))
-    held_out, fitted, k = np.concatenate(parts, axis=1)
+    return _summed(np.concatenate(parts, axis=1), counts)
+
+
+def loo_of(log_likelihood: np.ndarray) -> Loo | None:
+    """From all the log likelihoods (row, draw) at once. One row alone cannot be left out."""
+    usable = len(log_likelihood) > 1 and np.isfinite(log_likelihood).all()
+    return _summed(_pointwise(log_likelihood), np.ones(len(log_likelihood))) if usable else None
+
+
+def _summed(pointwise: np.ndarray, counts: np.ndarray) -> Loo:
+    held_out, fitted, k = pointwise
     variance = np.average((held_out - np.average(held_out, weights=counts)) ** 2, weights=counts)
     se, unreliable = float(np.sqrt(counts.sum() * variance)), int((k > MAX_PARETO_K).sum())
-    return Loo(float(counts @ held_out), se, float(counts @ (fitted - held_out)), unreliable, rows)
+    return Loo(float(counts @ held_out), se, float(counts @ (fitted - held_out)), unreliable, len(counts))
 
 
 def _pointwise(log_likelihood: np.ndarray) -> np.ndarray:

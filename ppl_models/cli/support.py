@@ -70,7 +70,9 @@ def analysis_of(source: Path, flags: Keys, **overrides: object) -> Analysis:
 def checked_inputs(source: Path, out: Path, analysis: Analysis, several: bool) -> list[Path]:
     """The files that are read. The folder must be able to take the draws of every engine that may run."""
     if several:
-        engines = {*YARDSTICKS, *map(engine_named, analysis.engines)} if analysis.engines else set(DEFAULT_ENGINES)
+        engines = (
+            {*YARDSTICKS, *map(engine_named, analysis.engines)} if analysis.engines else {*YARDSTICKS, *DEFAULT_ENGINES}
+        )
     else:
         engines = {engine_named(analysis.engine)} if analysis.engine else set(YARDSTICKS)
     Folder(out, inputs := [source, *analysis.files]).check(files_written(each.name for each in engines))

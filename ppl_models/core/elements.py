@@ -66,6 +66,18 @@ def shape_of(elements: Sequence[str]) -> tuple[int, ...]:
     return shape if math.prod(shape) == len(elements) else (len(elements),)
 
 
+def matching_names(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """Their name for each element of a vector that has the same name and size, if either side only numbers them."""
+    vectors, changes = by_stem(theirs), dict[str, str]()
+    for vector, elements in by_stem(ours).items():
+        others = vectors.get(vector, [])
+        if others and set(others) != set(elements) and (is_numbered(elements) or is_numbered(others)):
+            our_sizes, their_sizes = ([size for size in shape_of(side) if size > 1] for side in (elements, others))
+            if our_sizes == their_sizes:
+                changes |= zip(elements, others, strict=True)
+    return changes
+
+
 def is_numbered(elements: Sequence[str]) -> bool:
     """Whether the elements are only counted, in order, from 0 or from 1."""
     indices = [index_of(name) for name in elements]

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+
+from ppl_models.core.elements import NUMBERED, element_names
 
 # The scale on which a quantity is compared; None leaves it out.
 Scale = Literal["linear", "log", "logit"] | None
@@ -33,6 +36,25 @@ class Outline:
     backends: Sequence[str] = ("torch", "pyro", "pymc")  # in which it is declared
     constants: Sequence[str] = ()  # parameters that a constraint holds still, as on a correlation's diagonal
     cautions: Sequence[Note] = ()  # that hold whatever the draws
+    axes: Mapping[str, Mapping[str, Sequence[object]]] = field(default_factory=dict)  # a variable's dims and coords
+    omitted: Sequence[str] = ()  # deterministic variables that are too large to report unasked
+    # A parameter that a user's method may give in other terms: a constant, and the weight of each of those.
+    sums: Mapping[str, tuple[float, Mapping[str, float]]] = field(default_factory=dict)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """Each numbered element under its coords. Those that are numbers too would be mistaken for positions."""
+        found = {}
+        for name, axes in self.axes.items():
+            numbered = element_names(name, [range(len(labels)) for labels in axes.values()])
+            labelled = element_names(name, list(axes.values()))
+            if len(set(labelled)) == len(labelled) and not any(map(NUMBERED.fullmatch, labelled)):
+                found |= zip(numbered, labelled, strict=True)
+        return found
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        return {label: name for name, label in self.labels.items()}
 
     def site_order(self) -> list[int]:
         """Where each parameter stands once the sites are joined end to end."""
@@ -49,6 +71,12 @@ class Record:
     diverging: np.ndarray | None = None  # (chain, draw)
     log_ratios: np.ndarray | None = None  # of an approximation: log p - log q at its first draws
     elbo_trace: Sequence[float] = ()
+    sampler: bool = True  # or else the draws are independent
+
+    @property
+    def divergences(self) -> int | None:
+        count = self.diagnostics.get("divergences") if self.diverging is None else self.diverging.sum()
+        return None if count is None else int(count)
 
     @property
     def points(self) -> np.ndarray:

@@ -74,6 +74,8 @@ def _read(source: object) -> Foreign:
         return _joined([_read(each) for each in source])
     if isinstance(source, pd.DataFrame):
         return _table(source)
+    if isinstance(getattr(source, "draws", None), Mapping) and hasattr(source, "sampler"):  # a Fit
+        return Foreign(dict(source.draws), source.sampler, source.divergences)  # type: ignore[attr-defined]
     if hasattr(source, "get_samples"):
         return _mcmc(source)
     if hasattr(source, "posterior") or hasattr(source, "data_vars"):

@@ -5,6 +5,8 @@ Every table has these:
 - `outcome`, which stands for `subjects` people and counts with `weight`. A weight of zero marks padding.
 - `informative`, which is false for a row that stays in the likelihood but is too vague to set any default.
 - `x`, the encoded predictors.
+
+Rows that were sampled from a table have `source`, their positions in it.
 """
 
 from collections.abc import Sequence

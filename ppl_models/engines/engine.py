@@ -1,4 +1,4 @@
-"""What an engine is given, and what it returns: chains, or an approximation."""
+"""What an engine is given, and what it returns: chains, an approximation, or bare draws."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -50,14 +51,27 @@ class Approximation:
 
     def record(self) -> Record:
         found = {"converged": self.converged[0].item(), "elbo": self.elbo[0].item()}
-        return Record(_first(self.values), found, self.settings, None, _first(self.log_ratios), self.elbo_trace)
+        return Record(_first(self.values), found, self.settings, None, _first(self.log_ratios), self.elbo_trace, False)
+
+
+@dataclass(frozen=True, eq=False)
+class BareDraws:
+    """Of a method that has no density, or keeps it to itself. Only a comparison can judge them."""
+
+    values: Tensor
+    sampler: bool = False
+    divergences: int | None = None
+
+    def record(self) -> Record:
+        found = {} if self.divergences is None else {"divergences": self.divergences}
+        return Record(_first(self.values), found, sampler=self.sampler)
 
 
 def _first(batch: Tensor) -> np.ndarray:
     return batch[0].detach().cpu().numpy()
 
 
-Draws = Chains | Approximation
+Draws = Chains | Approximation | BareDraws
 Source = Callable[[int], Draws]  # takes about this many draws of each data set. A second call gives a new set
 
 
@@ -70,6 +84,7 @@ class Job:
     search: SharedSearch | None = None  # for modes, which other engines may have made already
     modes: Laplace | None = None  # to start from, in the coordinates of the problem's plain target
     worker: Executor | None = None  # another process, in which PyMC's model is being compiled
+    data: object = None  # in the user's own form, for their own method
 
 
 @dataclass(frozen=True)
@@ -82,16 +97,20 @@ class Engine:
     name: str
     module: Callable[[], ModuleType] = field(compare=False)
     family: str | None = None  # of an approximation; a sampler has none
-    backend: str = "torch"
+    backend: str | None = "torch"  # whose declaration it needs
     settings: Mapping[str, object] = field(default_factory=dict, compare=False)
+    own: bool = False  # the user's, whose code is in its settings
+    extra: tuple[str, str] | None = None  # of ours that it needs, and the package which that installs
 
     @property
     def sampler(self) -> bool:
         return self.family is None
 
     def require(self, problem: Problem) -> None:
-        if self.backend not in problem.outline.backends:
-            raise InputError(f"{self.name} needs a declaration of the model that was not given.")
+        if self.backend and self.backend not in problem.outline.backends:
+            raise InputError(f"{self.name} needs a declaration of the model that was not given: `{self.backend}`.")
+        if self.extra and not find_spec(self.extra[1]):
+            raise InputError(f"{self.name} needs {self.extra[1]}. Install ppl-models with its `{self.extra[0]}` extra.")
 
     def start(self, job: Job, seed: Sequence[int], options: Mapping[str, object]) -> Source:
         self.require(job.problem)
@@ -102,7 +121,9 @@ class Engine:
         for option in options:
             if option not in known:
                 raise unknown(f"option of {self.name}:", option, [*known, "device"])
-        return start(job, np.random.default_rng([*seed, *self.name.encode()]), **{**self.settings, **options})
+        return start(
+            job, np.random.default_rng([*seed, *self.name.encode(errors="replace")]), **{**self.settings, **options}
+        )
 
 
 def in_file(name: str) -> Callable[[], ModuleType]:

@@ -5,6 +5,7 @@ curvature. The answer is the average of the later steps, never the last one.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +13,17 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro.infer import SVI, Trace_ELBO
-from pyro.infer.autoguide import AutoDiagonalNormal, AutoMultivariateNormal, init_to_mean
+from pyro.infer.autoguide import (
+    AutoContinuous,
+    AutoDiagonalNormal,
+    AutoLowRankMultivariateNormal,
+    AutoMultivariateNormal,
+    init_to_mean,
+)
 from torch import Tensor
 
 from ppl_models.backends.pyro_target import Distribution, private_pyro
-from ppl_models.backends.target import Target
+from ppl_models.backends.target import Target, differentiable
 from ppl_models.core import whole_number
 from ppl_models.engines.elbo import Gaussian
 from ppl_models.engines.engine import Job, Source
@@ -29,37 +36,60 @@ CHECK_EVERY, FEWEST_STEPS = 100, 300
 SETTLED = 0.02  # how far two successive averages may typically lie apart, in sds
 
 
-def optimise(
-    target: Target, modes: Laplace, plate_depth: int, mean_field: bool, steps: int
-) -> tuple[Gaussian, bool, list[float]]:
-    mode, axes = modes.best()
-    scale = gaussian_root(axes, mean_field)
+def standardised(target: Target, mode: Tensor, scale: Tensor) -> Callable[[], None]:
+    """The posterior as a Pyro model of one vector."""
 
-    def standardised_model() -> None:
+    def model() -> None:
         flat = dist.Normal(torch.zeros(target.dimension), 1.0).to_event(1).mask(False)
         standard = pyro.sample("standard", flat)
         points = mode + scale @ standard.reshape(-1, target.dimension).T
-        if points.requires_grad:  # one particle without density must not spoil the step
-            points.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
-        density = target.density(points).nan_to_num(-math.inf, -math.inf, -math.inf)
-        pyro.factor("posterior", density.reshape(standard.shape[:-1]))
+        pyro.factor("posterior", differentiable(target.with_gradient, points).reshape(standard.shape[:-1]))
+
+    return model
+
+
+def particles_for(terms: int) -> int:
+    return int(np.clip(2**14 // terms, 64, 256) if terms < 2**17 else 16)
+
+
+def particle_elbo(target: Target, plate_depth: int) -> Trace_ELBO:
+    """Pyro hands out plates' dimensions globally, so the particles' plate must leave the model's theirs."""
+    return Trace_ELBO(particles_for(target.terms), vectorize_particles=True, max_plate_nesting=plate_depth)
+
+
+def autoguide(model: Callable[[], None], axes: Tensor, mean_field: bool, rank: int | None) -> AutoContinuous:
+    """Pyro's families. Their means step along the posterior's `axes`, or Adam would crawl up a ridge."""
 
     class MeanField(AutoDiagonalNormal):
-        """The same family, but its mean steps along the posterior's axes, or Adam would crawl up a ridge."""
+        def get_posterior(self) -> dist.Distribution:
+            return dist.Normal(axes @ self.loc, self.scale).to_event(1)
+
+    class LowRank(AutoLowRankMultivariateNormal):
+        """Its factor starts along the longest axes, and steps in proportion to them."""
 
         def get_posterior(self) -> dist.Distribution:
-            return dist.Normal(axes[0] @ self.loc / scale[0].diagonal(), self.scale).to_event(1)
+            factor = longest + axes @ self.cov_factor / 10
+            return dist.LowRankMultivariateNormal(axes @ self.loc, factor, 2 * self.scale**2)
 
-    family = MeanField if mean_field else AutoMultivariateNormal
-    guide = family(standardised_model, init_loc_fn=init_to_mean, init_scale=1.0)
-    particles = int(np.clip(2**14 // target.terms, 64, 256) if target.terms < 2**17 else 16)
-    # Pyro hands out plates' dimensions globally, so the particles' plate must leave the model's theirs.
-    loss = Trace_ELBO(num_particles=particles, vectorize_particles=True, max_plate_nesting=plate_depth)
+    if rank:
+        directions, sds, _ = torch.linalg.svd(axes)
+        longest = directions[:, :rank] * (sds[:rank] ** 2 - sds[rank:].square().sum() / len(sds)).sqrt()
+        return LowRank(model, init_to_mean, init_scale=1.0, rank=rank)
+    return (MeanField if mean_field else AutoMultivariateNormal)(model, init_to_mean, init_scale=1.0)
+
+
+def optimise(
+    target: Target, modes: Laplace, plate_depth: int, mean_field: bool, rank: int | None, steps: int
+) -> tuple[Gaussian, bool, list[float]]:
+    mode, axes = modes.best()
+    scale = gaussian_root(axes, mean_field or bool(rank))  # these families survive only a scaling of each coordinate
+    model = standardised(target, mode, scale)
+    guide = autoguide(model, axes[0] / scale[0].diagonal()[:, None], mean_field, rank)
     rate = FIRST_RATE / max(1, target.dimension / 5) ** 0.5
     adam = {"optimizer": torch.optim.Adam, "optim_args": {"lr": rate, "betas": (0.9, 0.99)}}
     decay = {"lr_lambda": lambda step: (LAST_RATE / FIRST_RATE) ** min(step / DECAY_STEPS, 1)}
     scheduler = pyro.optim.LambdaLR(adam | decay)  # type: ignore[attr-defined]
-    svi = SVI(standardised_model, guide, scheduler, loss)
+    svi = SVI(model, guide, scheduler, particle_elbo(target, plate_depth))
 
     log_volume = float(scale[0].diagonal().log().sum())
     trace, visited, settled = list[float](), [], False
@@ -77,7 +107,7 @@ def optimise(
 
 @torch.no_grad()
 def _mean_and_root(q: Distribution) -> Tensor:
-    return torch.column_stack([q.mean, q.scale_tril if isinstance(q, dist.MultivariateNormal) else q.stddev.diag()])
+    return torch.column_stack([q.mean, q.stddev.diag() if isinstance(q, dist.Independent) else q.scale_tril])
 
 
 def _has_settled(visited: Tensor) -> bool:
@@ -88,12 +118,16 @@ def _has_settled(visited: Tensor) -> bool:
     return bool(gaps.square().mean().sqrt() < SETTLED and gaps.max() < 4 * SETTLED)
 
 
-def start(job: Job, random: np.random.Generator, mean_field: bool = False, steps: int = 4000) -> Source:
+def start(
+    job: Job, random: np.random.Generator, mean_field: bool = False, rank: int | str | None = None, steps: int = 4000
+) -> Source:
     steps = whole_number("steps", steps, 1, 10**7)
     density, noise = job.problem.pyro_density(), Noise(random, torch.device("cpu"))
     target = density.target(job.problem.outline)
+    if rank is not None:  # by default the root of the dimension, as in Pyro
+        rank = round(target.dimension**0.5) if rank == "auto" else whole_number("rank", rank, 1, target.dimension)
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():
         modes = starting_modes(target, 4, noise, job.search)
-        q, settled, trace = optimise(target, modes, density.plate_depth, mean_field, steps)
+        q, settled, trace = optimise(target, modes, density.plate_depth, mean_field, rank, steps)
     source = source_of(q, target, noise, torch.tensor([settled]), trace)
     return lambda count: replace(source(count), settings={"steps": len(trace)})

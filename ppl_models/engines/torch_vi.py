@@ -5,11 +5,13 @@ function: a quasi-Newton method reaches its optimum in a few steps and knows whe
 Ingram and Broderick 2024, Black box variational inference with a deterministic objective).
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_models.backends.target import Target
+from ppl_models.backends.target import Target, differentiable
 from ppl_models.core import whole_number
 from ppl_models.engines.elbo import Gaussian, elbo
 from ppl_models.engines.engine import Job, Source
@@ -37,7 +39,7 @@ def optimise(
     @torch.enable_grad()
     def elbo_and_gradient(position: Tensor) -> tuple[Tensor, Tensor]:
         position = position.detach().requires_grad_()
-        bound = elbo(target.differentiable, gaussian(position), standard)
+        bound = elbo(partial(differentiable, target.with_gradient), gaussian(position), standard)
         return bound.detach()[:, None], torch.autograd.grad(bound.sum(), position)[0]
 
     variables = 2 * dimension + (0 if mean_field else dimension**2)

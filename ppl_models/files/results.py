@@ -11,6 +11,7 @@ import numpy as np
 from ppl_models.checks.diagnostics import KEYS
 from ppl_models.core.provenance import versions
 from ppl_models.decision import Call
+from ppl_models.engines import ENGINES
 from ppl_models.files import netcdf
 from ppl_models.files.analysis import Analysis, Recipe
 from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
@@ -42,6 +43,8 @@ def _recipe(comparison: Verdicts, review: Review) -> Recipe | None:
     """None if no analysis file could make the comparison again."""
     problem, origin = review.problem, review.fit.origin
     if not (problem and origin and origin.engine) or comparison.handed_in or comparison.judge.quantities:
+        return None
+    if any(name not in ENGINES for name in comparison.verdicts):  # the user's own code
         return None
     if comparison.engines is None:
         run: Json = {"engine": origin.engine.name, "options": dict(origin.options)}
@@ -94,6 +97,7 @@ def _engine(comparison: Verdicts, name: str) -> Json:
 def _as_json(comparison: Verdicts, review: Review | None) -> Json:
     return {
         "reference": comparison.reference,
+        "cheapest": comparison.cheapest,
         "decisions": _calls(comparison.decisions),
         "notes": [asdict(note) for note in review.notes] if review else [],
         "engines": {name: _engine(comparison, name) for name in comparison.verdicts},
@@ -105,12 +109,12 @@ def _as_json(comparison: Verdicts, review: Review | None) -> Json:
 
 
 def _checks(review: Review | None) -> Json:
-    if not (review and review.problem):
+    if not (review and review.fit.origin):
         return dict.fromkeys(CHECKS)
     fit, loo, defaults = review.baseline, review.loo, review.sensitivities.get(DEFAULTS)
     classical = fit and {"method": fit.method, "quantities": fit.table.to_dict("index"), "separated": fit.separated}
     return {
-        "data_sha256": review.problem.table.digest(),
+        "data_sha256": review.problem and review.problem.table.digest(),
         "baseline": classical,
         "predictive_checks": [asdict(check) for check in review.predictive],
         "loo": loo and asdict(loo) | {"rows_used": loo.rows},  # format 1 has both

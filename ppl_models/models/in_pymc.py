@@ -18,7 +18,7 @@ from ppl_models.models.logistic.pymc_model import model as logistic
 from ppl_models.shapes.shape import Doses
 
 
-def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs) -> pm.Model:
+def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs, plain: bool = False) -> pm.Model:
     with pm.Model(model=None) as declaration:
         data = declare_inputs(inputs)
         if isinstance(mean, Linear):
@@ -27,7 +27,7 @@ def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs) -
             return declaration
         if "scatter_x" in data:
             data["scatter_x"] = pt.stack(data["scatter_x"]).T
-        form, variable = mean.form, Sampling(mean.form, blocks, data)
+        form, variable = mean.form, Sampling(mean.form, blocks, data, plain)
         by_arm = form.groups.by_row(PYMC, variable, lambda each: each[data["group"]])
         pymc_model.model(by_arm, variable.dose, data, variable.curve, form.outcome(pymc_model, observe))
         pm.Potential("within_arms", pt.as_tensor(form.family.remainder(PYMC, data, variable)))
@@ -37,8 +37,8 @@ def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs) -
 class Sampling:
     """Declares each block of parameters when it is first asked for."""
 
-    def __init__(self, form: Form, blocks: Mapping[str, Block], arms: Mapping[str, Array]) -> None:
-        self.form, self.blocks, self.arms = form, blocks, arms
+    def __init__(self, form: Form, blocks: Mapping[str, Block], arms: Mapping[str, Array], plain: bool) -> None:
+        self.form, self.blocks, self.arms, self.plain = form, blocks, arms, plain
         self.dose, self.curve = Doses.of(PYMC, self.arms["dose"], self.arms["top"]), form.curve(pymc_model, PYMC)
         self.declared: dict[str, Variable] = {}
 
@@ -53,7 +53,7 @@ class Sampling:
 
     def _on_ridge(self, block: str) -> Near:
         """On the curved ridge, NUTS would diverge at any target acceptance."""
-        if block not in ("e0", "emax") or "precision" not in self.arms:
+        if self.plain or block not in ("e0", "emax") or "precision" not in self.arms:
             return None
         line = self._line
         return (line.emax, line.emax_se) if block == "emax" else (line.e0(self("emax")), line.e0_se)
@@ -68,7 +68,7 @@ class Sampling:
         """Near each group's own estimate, shrunk as the sd would shrink it, so that NUTS meets neither funnel."""
         groups, near = self.form.groups, None
         block, shared, sd = self.blocks[groups.block(name)], groups.shared(PYMC, self, name), self(f"{name}_sd")
-        if f"{name}_alone" in self.arms:
+        if f"{name}_alone" in self.arms and not self.plain:
             precision, weighted = self.arms[f"{name}_alone"]
             width = (precision + sd**-2) ** -0.5
             near = shared + width**2 * (weighted - precision * shared), width

@@ -32,13 +32,13 @@ class Observed:
         return self.family.reduce(self.rows)
 
     @cached_property
-    def _term_means(self) -> np.ndarray:
+    def term_means(self) -> np.ndarray:
         rows = self.population or self.rows
         return moments(rows["x"], rows["weight"][..., None])[0]
 
     def with_intercept(self, x: np.ndarray, centred: bool) -> np.ndarray:
         """Any rows of terms after a column of ones, which if `centred` stands for these data's means."""
-        moved = x - self._term_means[:, None] if centred else np.broadcast_to(x, (self.datasets, *x.shape[1:]))
+        moved = x - self.term_means[:, None] if centred else np.broadcast_to(x, (self.datasets, *x.shape[1:]))
         return np.concatenate([np.ones((*moved.shape[:2], 1)), moved], axis=-1)
 
     @cached_property
@@ -61,5 +61,6 @@ class Observed:
         rows = {name: array.repeat(count, axis=0) for name, array in self.rows.items()}
         if self.population:
             x, weight = self.population["x"][0], self.population["weight"][0]
-            rows["x"] = x[random.choice(len(x), (count, self.length), p=weight / weight.sum())]
+            rows["source"] = random.choice(len(x), (count, self.length), p=weight / weight.sum())
+            rows["x"] = x[rows["source"]]
         return replace(self, rows=rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl_models.core import Baseline, InputError, Outline, Prior
 from ppl_models.data.columns import Columns
-from ppl_models.data.rows import Arrays
+from ppl_models.data.rows import Arrays, take
 from ppl_models.families.family import Family
 from ppl_models.models.dose_response.baseline import least_squares
 from ppl_models.models.dose_response.curve import Curve
@@ -66,7 +66,8 @@ class Regression:
 
     @cached_property
     def outline(self) -> Outline:
-        return self.mean.outline(self.priors)
+        sums = self.mean.sums(self.observed, self.priors) if isinstance(self.mean, Linear) else {}
+        return replace(self.mean.outline(self.priors), sums=sums)
 
     def validate(self, values: np.ndarray | None = None) -> Self:
         for name, count in Counter([*self.priors.layout.names, *self.mean.derived_scales(self.priors)]).items():
@@ -92,10 +93,10 @@ class Regression:
 
         return density(self.mean, self.observed, self.priors)
 
-    def pymc_model(self) -> Model:
+    def pymc_model(self, plain: bool = False) -> Model:
         from ppl_models.models.in_pymc import declare
 
-        return declare(self.mean, self.priors.blocks, self.mean.pymc_inputs(self.observed, self.priors))
+        return declare(self.mean, self.priors.blocks, self.mean.pymc_inputs(self.observed, self.priors), plain)
 
     def pymc_inputs(self) -> tuple[Hashable, Arrays]:
         inputs = self.mean.pymc_inputs(self.observed, self.priors)
@@ -113,6 +114,13 @@ class Regression:
 
     def row_log_likelihood(self, values: Tensor, rows: slice = slice(None)) -> np.ndarray:
         return self.in_torch().observations(values, rows).log_likelihood()[0]
+
+    @property
+    def datasets(self) -> int:
+        return self.observed.datasets
+
+    def take(self, datasets: Sequence[int]) -> Self:
+        return self.with_rows(take(self.rows, datasets))
 
     def with_rows(self, rows: Arrays) -> Self:
         return replace(self, observed=replace(self.observed, rows=rows))

@@ -18,7 +18,8 @@ STEEPEST = 1e100  # a gradient whose square is still finite
 MOST_STARTS, MOST_ROUNDS, MOST_MODES = 64, 8, 64
 NARROWEST, WIDEST = 0.1, 30  # the scatter of the outlying starts, in the prior's sds
 NEGLIGIBLE = math.log(1e-5)  # of the largest mode's mass, which Laplace's approximation only guesses
-APART = 2  # sds
+APART, ARRIVED = 2, 1e-3  # sds
+POLISHES = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class Laplace:
         mode, root = torch.cat([self.mode, other.mode], 1), torch.cat([self.root, other.root], 1)
         return Laplace(mode, root, torch.cat([self.log_mass, other.log_mass], 1))
 
+    def where(self, chosen: Tensor, other: "Laplace") -> "Laplace":
+        """These at the chosen starts, and the others elsewhere."""
+        mode, root = (
+            self.mode.where(chosen[..., None, None], other.mode),
+            self.root.where(chosen[..., None, None], other.root),
+        )
+        return Laplace(mode, root, self.log_mass.where(chosen, other.log_mass))
+
     def to(self, device: torch.device) -> "Laplace":
         return Laplace(self.mode.to(device), self.root.to(device), self.log_mass.to(device))
 
@@ -58,16 +67,23 @@ def find_modes(target: Target, starts: int, noise: Noise) -> Laplace:
 def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
     """Climb from the highest of each start's tries, which are (dataset, start, dimension, try).
 
-    The curvature is that before the last small step, which is good enough to start an engine from.
+    The curvature is that before the last small step, which is good enough to start an engine from. A hierarchy may
+    have no mode, but rise for ever into the neck of its funnel. Such a climb ends where it passed the most mass.
     """
     datasets, starts, dimension, _ = tries.shape
     point, height = _highest(target, tries)
     root = torch.eye(dimension).to(point).repeat(datasets, starts, 1, 1)
     lengths, reach = point.new_tensor(STEP_LENGTHS), point.new_full((datasets, starts, 1), math.sqrt(10))
     active = torch.arange(starts, device=point.device)
+    heaviest = Laplace(point.clone(), root.clone(), torch.full_like(height, -math.inf))
+    arrived = torch.zeros_like(height, dtype=torch.bool)
     for _ in range(iterations):
         before, old = height[:, active], point[:, active]
         root[:, active], step = _newton_step(target, old, root[:, active], reach[:, active])
+        if target.unfamiliar:
+            here = Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
+            heaviest = here.where(here.log_mass > heaviest.log_mass, heaviest)
+            arrived[:, active] = _in_sds(step, root[:, active]) < 1
         trials = old + step * lengths
         point[:, active], height[:, active] = _highest(target, trials)
         if target.unfamiliar:  # a flat prior has no width, so a climb that wants longer steps may reach further
@@ -76,7 +92,24 @@ def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
         if (gain > 0.05).sum() <= 0.02 * (datasets - 1) * starts:  # in a batch, do not wait for a few stragglers
             break
         active = active[(gain > 1e-3).any(0)]
-    return Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
+    last = Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
+    return last.where(arrived, heaviest) if target.unfamiliar else last
+
+
+def polish(target: Target, mode: Tensor, root: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """One mode of each data set, the root of the curvature exactly there, and whether it really is a mode."""
+    mode, root = mode[:, None], root[:, None]
+    lengths, reach = mode.new_tensor(STEP_LENGTHS), torch.full_like(mode[..., 0, :], 1e6)
+    for _ in range(POLISHES):
+        root, step = _newton_step(target, mode, root, reach)
+        if (arrived := _in_sds(step, root) < ARRIVED).all():
+            break
+        mode, _ = _highest(target, mode + step * lengths)
+    return mode[:, 0], root[:, 0], arrived[:, 0]
+
+
+def _in_sds(step: Tensor, root: Tensor) -> Tensor:
+    return torch.linalg.solve_ex(root, step).result.norm(dim=(-2, -1))
 
 
 def _side_by_side(points: Tensor) -> Tensor:
@@ -136,7 +169,7 @@ class SharedSearch:
 @torch.no_grad()
 def starting_modes(target: Target, starts: int, noise: Noise, shared: SharedSearch | None = None) -> Laplace:
     """For an engine to start from. A built-in model's posterior needs only a few starts, or one."""
-    if target.unfamiliar:
+    if target.unfamiliar and target.datasets == 1:
         return shared.modes(target) if shared else search(target, noise)
     return find_modes(target, 1 if target.unimodal else starts, noise)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ppl_models.checks.words import describe_difference
 from ppl_models.core import in_words, listed, number
 from ppl_models.decision import Call, Decision
-from ppl_models.engines import YARDSTICKS, yardsticks_for
+from ppl_models.engines import NUTS, yardsticks_for
 from ppl_models.engines.engine import Engine
 from ppl_models.report.page import TONES, Answer, Answers, Block, Table, Tone
 from ppl_models.results.sample import Sample
@@ -16,6 +16,7 @@ from ppl_models.running.review import Review
 
 MOST_CARDS = 3
 SAME_ELBO = 0.1  # nats
+WORSE = ("agrees", "inconclusive", "differs")
 SHORT = {"agrees": "Yes", "differs": "No", "inconclusive": "Cannot tell"}
 
 
@@ -79,7 +80,7 @@ def _confirming(comparison: Verdicts) -> list[str]:
     """The trusted samplers that agree with the yardstick on all of their parameters, from draws of their own."""
 
     def confirms(fit: Sample, yardstick: Sample) -> bool:
-        if not (fit.sampler and fit.trusted and set(fit.draws.declared or ()) <= set(yardstick.draws)):
+        if not (fit.is_witness and set(fit.draws.declared or ()) <= set(yardstick.draws)):
             return False
         shared = [name for name in yardstick.draws.parameters if name in fit.draws]
         return not all(np.array_equal(fit.draws[name], yardstick.draws[name]) for name in shared)
@@ -109,9 +110,12 @@ def _unconfirmed(comparison: Verdicts, fit: Sample) -> str | None:
 def support(review: Review, trusted: bool) -> Answer:
     question, kinds = "Do the data support the model?", {note.kind for note in review.notes}
     if not (trusted and review.predictive):
-        return Answer(question, "Not checked", "plain", "The check needs a trusted fit, and outcomes with a variance.")
+        need = "outcomes with a variance" if review.problem else "five or more observations that it can simulate"
+        return Answer(question, "Not checked", "plain", f"The check needs a trusted fit, and {need}.")
     if "misfit" in kinds:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
+    if not review.problem:
+        return Answer(question, "No misfit found", "plain", "The checks are general ones, and know no predictor.")
     if limits := sorted(kinds - {"prior-sensitive", "rows-dropped", "not-checked"}):
         return Answer(question, "In part", "doubt", f"No predictive check fails, but see the note: {in_words(limits)}.")
     return Answer(question, "Yes", "good", "No check of the mean, of the scatter or of single rows fails.")
@@ -139,10 +143,30 @@ def prior(review: Review, trusted: bool) -> Answer:
 
 def honesty(comparison: Verdicts, review: Review | None) -> Answers:
     items = [computation(comparison)]
-    if review and review.problem:
+    if review and review.fit.origin:
         trusted = bool(comparison.reference) and review.fit.trusted and not comparison.dissenters
-        items += [support(review, trusted), prior(review, trusted)]
+        items += [support(review, trusted), prior(review, trusted)] if review.problem else [support(review, trusted)]
     return Answers(items)
+
+
+def cheapest(comparison: Verdicts) -> Answer | None:
+    question, fits, name = "Which is the cheapest engine that agrees?", comparison.fits, comparison.cheapest
+    if comparison.engines is None or len(comparison.verdicts) < 2:
+        return None
+    if not comparison.reference:
+        return Answer(question, "Cannot tell", "doubt", "There is no yardstick.")
+    undecided = [each for each, verdict in comparison.verdicts.items() if verdict == "inconclusive"]
+    still_open = f" The verdict on {in_words(undecided)} is open." if undecided else ""
+    if name is None:
+        detail = f"No engine was shown to agree with {comparison.reference}.{still_open}"
+        return Answer(question, "None", "doubt" if undecided else "bad", detail)
+    yardstick = fits[comparison.reference].seconds
+    against = "" if yardstick is None else f", against {number(yardstick, digits=2)} s for {comparison.reference}"
+    detail = f"It took {number(fits[name].seconds, digits=2)} s{against}."
+    approximations = [comparison.verdicts[each] for each, fit in fits.items() if not fit.sampler]
+    if approximations and "agrees" not in approximations:
+        return Answer(question, name, "doubt", f"No approximation agrees. {detail}{still_open}")
+    return Answer(question, name, "good", detail + still_open)
 
 
 def engine_questions(comparison: Verdicts) -> Answers | None:
@@ -155,20 +179,23 @@ def engine_questions(comparison: Verdicts) -> Answers | None:
 
 def _samplers(comparison: Verdicts) -> Answer | None:
     question, fits = "Do the two samplers agree?", comparison.fits
-    if not all(engine.name in fits for engine in YARDSTICKS):
+    origin = next((fit.origin for fit in fits.values() if fit.origin), None)
+    ran = [engine for engine in yardsticks_for(origin.outline.backends) if engine.name in fits] if origin else []
+    if not origin or len(ran) < 2:
         return None
-    if failing := [engine.name for engine in YARDSTICKS if not fits[engine.name].trusted]:
+    trusted = [engine for engine in ran if fits[engine.name].trusted]
+    if len(trusted) < 2:
+        failing = [engine.name for engine in ran if engine not in trusted]
         return Answer(question, "Cannot tell", "doubt", f"{in_words(failing)} cannot be trusted.")
-    origin = fits[YARDSTICKS[0].name].origin
-    assert origin
-    first, second = yardsticks_for(origin.outline.backends)
-    between = comparison.between(second.name, first.name)
+    pairs = {engine: comparison.between(engine.name, trusted[0].name) for engine in reversed(trusted[1:])}
+    second, between = max(pairs.items(), key=lambda pair: WORSE.index(pair[1].verdict))
+    both = f"{trusted[0].name} and {second.name} ran on"
     if between.verdict == "differs":
         detail = describe_difference(between)
-    elif "pyro" in origin.outline.backends:
-        detail = "They ran on separate declarations of the model, which share its data and its priors' values."
+    elif "pyro" in origin.outline.backends and NUTS in (trusted[0], second):
+        detail = f"{both} separate declarations of the model, which share its data and its priors' values."
     else:
-        detail = "Both ran on the one declaration of the model."
+        detail = f"{both} one declaration of the model."
     return Answer(question, SHORT[between.verdict], TONES[between.verdict], detail)
 
 
@@ -176,8 +203,8 @@ def _by_family(comparison: Verdicts) -> dict[str, list[Engine]]:
     """The engines that fitted each family of approximations."""
     found: dict[str, list[Engine]] = {}
     for fit in comparison.fits.values():
-        if fit.origin and (engine := fit.origin.engine) and engine.family:
-            found.setdefault(engine.family, []).append(engine)
+        if fit.origin and (engine := fit.origin.engine) and engine.family and fit.diagnostics["elbo"] is not None:
+            found.setdefault(f"the guide {engine.name}" if engine.own else engine.family, []).append(engine)
     return found
 
 
@@ -198,7 +225,7 @@ def _optimisers(comparison: Verdicts) -> Answer | None:
             details.append(f"{detail}.")
     if not verdicts:
         return None
-    worst = max(verdicts, key=["agrees", "inconclusive", "differs"].index)
+    worst = max(verdicts, key=WORSE.index)
     return Answer(question, SHORT[worst], TONES[worst], " ".join(details))
 
 
@@ -210,7 +237,8 @@ def _distance(comparison: Verdicts) -> Answer | None:
     close = [family for family, name in ran.items() if comparison.verdicts[name] == "agrees"]
     far = all(comparison.verdicts[name] == "differs" for name in ran.values())
     if close:
-        which = "Both" if len(close) == len(ran) == 2 else in_words(close).capitalize()
+        which = "Both" if len(close) == len(ran) == 2 else in_words(close)
+        which = which[0].upper() + which[1:]
         answer = f"{which} {'is' if len(close) == 1 else 'are'} close enough"
         answer += " for the chosen quantities" if comparison.judge.quantities else ""
     else:

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from ppl_models.checks.loo import Loo
 from ppl_models.core import number
 from ppl_models.core.provenance import versions
 from ppl_models.report import answers, figures, fit_page, model_plots, tables
@@ -20,7 +21,12 @@ def _opening(comparison: Verdicts, review: Review | None, verdicts: Block) -> li
     first = [calls, answers.honesty(comparison, review), *fit_page.notes(notes)]
     agreement: list[Block | None] = []
     if len(comparison.verdicts) > 1 or comparison.engines is not None:
-        agreement = [verdicts, answers.engine_questions(comparison), *not_compared(comparison)]
+        agreement = [
+            answers.cheapest(comparison),
+            verdicts,
+            answers.engine_questions(comparison),
+            *not_compared(comparison),
+        ]
     heading = "Would a fast approximation have said the same?" if comparison.engines else "Do the draws agree?"
     return [Section("", first), Section(heading, agreement)]
 
@@ -91,19 +97,21 @@ def _computation(comparison: Verdicts) -> list[Block | None]:
 
 
 def _support(review: Review) -> list[Block | None]:
-    checks, loo = review.predictive, review.loo
-    if not (checks and loo and review.problem):
-        return []
-    rows = [[check.what, "failed" if check.failed else "passed", number(check.p_value, digits=2)] for check in checks]
-    caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
-    shaky = f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
-    shaky = shaky if loo.unreliable_rows else ""
-    return [
-        *model_plots.checks(review.problem, review.record.points),
-        Table(["predictive check", "result", "p-value"], rows, caption, words=2, badge=1),
-        f"Leave-one-out cross-validation (PSIS-LOO) gives an expected log predictive density of {loo.elpd:,.1f} ± "
-        f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters.{shaky}",
+    rows = [
+        [each.what, "failed" if each.failed else "passed", number(each.p_value, digits=2)] for each in review.predictive
     ]
+    caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
+    charts = model_plots.checks(review.problem, review.record.points) if review.problem and rows else []
+    table = Table(["predictive check", "result", "p-value"], rows, caption, words=2, badge=1)
+    return [*charts, table if rows else None, _loo(review.loo) if review.loo else None]
+
+
+def _loo(loo: Loo) -> str:
+    shaky = f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
+    return (
+        f"Leave-one-out cross-validation (PSIS-LOO) gives an expected log predictive density of {loo.elpd:,.1f} ± "
+        f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters.{shaky if loo.unreliable_rows else ''}"
+    )
 
 
 def _priors(review: Review) -> list[Block | None]:

@@ -8,7 +8,7 @@ import pandas as pd
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
 from ppl_models.checks.words import describe_gap
-from ppl_models.core import STATISTICS, Baseline, number
+from ppl_models.core import STATISTICS, Baseline, listed, number
 from ppl_models.models.parameters import Priors
 from ppl_models.report.page import Table
 from ppl_models.report.words import explain
@@ -36,14 +36,24 @@ def _width(figures: Mapping[str, float]) -> float:
 
 def summary(fit: Sample, baseline: Baseline | None, most: int | None) -> Table:
     header, rows = ["quantity", "median", "2.5%", "97.5%", "mean", "sd"], []
+    labels, omitted = (fit.origin.outline.labels, fit.origin.outline.omitted) if fit.origin else ({}, ())
     for name, figures in list(fit.figures.items())[:most]:
         if fit.draws.scales[name] == "log" and figures["mean"] > figures["upper"]:  # a heavy tail makes noise of these
             figures = figures | {"mean": math.nan, "sd": math.nan}
         located = [number(figures[key], _width(figures)) for key in ("median", "lower", "upper", "mean")]
-        rows.append([name, *located, number(figures["sd"]), *([_classical(baseline, name)] if baseline else [])])
+        rows.append(
+            [
+                labels.get(name, name),
+                *located,
+                number(figures["sd"]),
+                *([_classical(baseline, name)] if baseline else []),
+            ]
+        )
     caption = f"From {fit.size:,} draws of {fit.engine}."
     if len(rows) < len(fit.figures):
         caption += f" {len(fit.figures) - len(rows):,} more quantities are not shown."
+    if omitted:
+        caption += f" Left out for its size: {listed(omitted)}. `keep` in `Custom` asks for it."
     if baseline and baseline.table["estimate"].isna().any():
         caption += f" 'none': the data alone give no finite {baseline.method} estimate."
     return Table(header + ([f"{baseline.method} (se)"] if baseline else []), rows, caption)
@@ -117,7 +127,12 @@ def reweighting(comparison: Verdicts) -> Table | None:
     """For each approximation that does not agree, its worst quantities before and after reweighting."""
     rows, yardstick = [], comparison.leading
     for name, fit in comparison.fits.items():
-        if yardstick and fit.origin and not fit.sampler and (culprits := comparison.agreements[name].culprits):
+        if (
+            yardstick
+            and fit.origin
+            and fit.diagnostics["weight_ess"]
+            and (culprits := comparison.agreements[name].culprits)
+        ):
             repaired = fit.reweighted()
             for quantity in list(dict.fromkeys(gap.quantity for gap in culprits if not gap.joint))[:3]:
                 sides = fit.figures[quantity], repaired.loc[quantity], yardstick.figures[quantity]

@@ -2,6 +2,7 @@
 
 import math
 
+from ppl_models.checks.diagnostics import UNCONFIRMED
 from ppl_models.checks.words import describe_difference, describe_gap
 from ppl_models.core import in_words, listed
 from ppl_models.results.verdicts import Verdicts
@@ -51,8 +52,10 @@ def explain(comparison: Verdicts, name: str) -> str:
             sides = (f"{count:,} draws of {side} ({more[side]:,} more)" for side, count in needed.items())
             found += f" About {in_words(sides)} would settle it."
     fit = comparison.fits[name]
-    worth_saying = fit.doubts and (fit.sampler or fit.doubted("lack"))
+    worth_saying = fit.doubts and (fit.sampler or fit.doubted("lack")) and fit.doubted() != [UNCONFIRMED]
     doubts = f" It cannot be trusted: {'; '.join(fit.doubts)}." if worth_saying else ""
+    if fit.diagnostics["converged"] is False and not doubts:
+        doubts = " Its optimiser did not converge."
     return found + doubts + _effect_on_decision(comparison, name)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ppl_models.core import InputError, unknown
-from ppl_models.core.elements import by_stem, is_numbered, shape_of, stem
+from ppl_models.core.elements import by_stem, matching_names, stem
 from ppl_models.data.draws import files_of, read_draws
 from ppl_models.results.quantities import Derived, Quantities, derive
 from ppl_models.results.sample import Sample
@@ -50,14 +50,8 @@ def renamed(fits: Sequence[Kind], rename: Mapping[str, str]) -> list[Kind]:
 
 
 def aligned(fit: Kind, names: Iterable[str]) -> Kind:
-    """A vector of the same name and size takes these names for its elements, if either side only numbers them."""
-    theirs, changes = by_stem(names), dict[str, str]()
-    for vector, elements in by_stem(fit.draws).items():
-        others = theirs.get(vector, [])
-        if others and set(others) != set(elements) and (is_numbered(elements) or is_numbered(others)):
-            ours, wanted = ([size for size in shape_of(side) if size > 1] for side in (elements, others))
-            if ours == wanted:
-                changes |= zip(elements, others, strict=True)
+    """With these names for its vectors' elements, where they match."""
+    changes = matching_names(fit.draws, names)
     return _with_names(fit, {name: changes.get(name, name) for name in fit.draws})
 
 

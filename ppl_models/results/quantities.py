@@ -28,6 +28,7 @@ class Quantities(Mapping[str, np.ndarray]):
     stated_scales: Mapping[str, Scale] = field(default_factory=dict)
     declared: Sequence[str] | None = None  # which of them are parameters, if that is known
     pending: Problem | None = None  # whose derived quantities are computed when one is first asked for
+    aliases: Mapping[str, str] = field(default_factory=dict)  # such as theta[Choate] for theta[0]
     _mixing: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
     _margins: dict[str, Margin] = field(default_factory=dict, init=False)
 
@@ -35,7 +36,7 @@ class Quantities(Mapping[str, np.ndarray]):
     def of(cls, problem: Problem, values: np.ndarray) -> Self:
         outline = problem.outline
         moving = [name for name in outline.parameters if name not in outline.constants]
-        return cls(dict(zip(outline.parameters, values, strict=True)), outline.scales, moving, problem)
+        return cls(dict(zip(outline.parameters, values, strict=True)), outline.scales, moving, problem, outline.aliases)
 
     def complete(self) -> dict[str, np.ndarray]:
         if self.pending:
@@ -47,10 +48,11 @@ class Quantities(Mapping[str, np.ndarray]):
         return self.known
 
     def __getitem__(self, name: str) -> np.ndarray:
+        name = self.aliases.get(name, name)
         return self.known[name] if name in self.known else self.complete()[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self.scales
+        return name in self.scales or name in self.aliases
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.scales)

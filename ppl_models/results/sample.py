@@ -76,14 +76,16 @@ class Sample:
     def probability(self, event: str) -> float:
         """The posterior probability of an event such as "ed50 < 10"."""
         asked = Event.parse(event)
-        if asked.quantity not in self.draws and re.fullmatch(rf"effect\[{NUMBER}\]", asked.quantity):
+        if asked.quantity in self.draws:
+            return float(asked.happens(self.draws[asked.quantity]).mean())
+        if re.fullmatch(rf"effect\[{NUMBER}\]", asked.quantity):
             raise InputError(f"{asked.quantity} was not computed. Add its dose to the model's `effects_at`.")
         return float(asked.happens(self.draws[find(asked.quantity, self.draws, "quantity")]).mean())
 
     def reweighted(self) -> pd.DataFrame:
         """An approximation's summary after Pareto-smoothed importance sampling."""
         if not self.origin or self.origin.record.log_ratios is None:
-            raise InputError(f"Only a VI fit can be reweighted, and {self.engine} is none.")
+            raise InputError(f"Only a VI fit with a density can be reweighted, and {self.engine} is none.")
         return reweighted_summary(self.draws, self.origin.record.log_ratios)
 
     @cached_property
@@ -126,6 +128,12 @@ class Sample:
     def trusted(self) -> bool:
         return not self.doubted()
 
+    @property
+    def is_witness(self) -> bool:
+        """Whether it may speak for or against a yardstick: a trusted sampler, and not a method that is on trial."""
+        on_trial = self.origin and self.origin.engine and self.origin.engine.own
+        return self.sampler and not on_trial and self.trusted
+
     @cached_property
     def calls(self) -> dict[str, Call]:
         """What the rule makes of these draws, trusted or not. To act on a result, use `decisions`."""
@@ -144,11 +152,16 @@ class Sample:
         return {name: call if call == self.calls[name] else call.undecided(TOO_ROUGH) for name, call in robust.items()}
 
     def __getstate__(self) -> dict[str, object]:
-        """A user's own model is live code. It gives all that is asked of it, and stays behind."""
-        if not (self.origin and self.problem and self.problem.is_code):
+        """A user's own model or method is live code. It gives all that is asked of it, and stays behind."""
+        if not (origin := self.origin):
             return vars(self)
-        self.draws.complete()
-        return vars(self) | {"known_doubts": self.doubted(), "origin": replace(self.origin, problem=None)}
+        if origin.engine and origin.engine.own:
+            origin = replace(origin, engine=replace(origin.engine, settings={}))
+        if origin.problem and origin.problem.is_code:
+            self.draws.complete()
+            self.doubted()
+            origin = replace(origin, problem=None)
+        return vars(self) | {"origin": origin}
 
 
 def _own_doubts(sample: Sample) -> list[Doubt]:

@@ -71,7 +71,13 @@ class Verdicts:
         if not (self.leading and self.leading.sampler and self.leading.trusted):
             return []
         differing = [name for name, verdict in self.verdicts.items() if verdict == "differs"]
-        return [name for name in differing if self.fits[name].sampler and self.fits[name].trusted]
+        return [name for name in differing if self.fits[name].is_witness]
+
+    @property
+    def cheapest(self) -> str | None:
+        """Of the engines that agree with the yardstick, the one that took the least time."""
+        seconds = {name: fit.seconds for name, fit in self.fits.items() if fit.seconds is not None}
+        return min((name for name in seconds if self.verdicts[name] == "agrees"), key=seconds.__getitem__, default=None)
 
     @property
     def all_agree(self) -> bool:

@@ -1,7 +1,6 @@
 """One engine on a batch of data sets, with trust screened for all of them at once."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,24 +9,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_models.backends.threads import GLOBAL_STATE
 from ppl_models.checks import screen
 from ppl_models.checks.diagnostics import MIN_ESS, approximation_tests, sampler_tests
 from ppl_models.core import INTERVAL
-from ppl_models.data.rows import Arrays, take
-from ppl_models.engines.engine import Approximation, Draws, Engine, Job
+from ppl_models.data.rows import Arrays
+from ppl_models.engines.engine import Approximation, BareDraws, Chains, Draws, Engine, Job
 from ppl_models.models.regression import Regression
+from ppl_models.problem import Problem
 
 DRAWS_PER_ESS = 2.5
 ATTEMPTS, GROWTH = 5, 2
 VALUES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}
-_one_at_a_time = threading.Lock()  # Pyro and PyMC keep global state
+DataOf = Callable[[int, Problem], object]  # a data set in the user's form, from its position and itself
 
 
 @dataclass(frozen=True)
 class Batch:
     """The draws of some data sets, with the quantities asked for."""
 
-    problem: Regression
+    problem: Problem
     raw: Draws
     names: Sequence[str]
     datasets: np.ndarray  # their positions in the problem that was handed in
@@ -39,6 +40,11 @@ class Batch:
     @property
     def asked(self) -> list[int]:
         return [self.order.index(name) for name in self.names]
+
+    @property
+    def moving(self) -> list[int]:
+        outline = self.problem.outline
+        return [at for at, name in enumerate(outline.parameters) if name not in outline.constants]
 
     @cached_property
     def draws(self) -> Tensor:
@@ -57,7 +63,7 @@ class Batch:
     @cached_property
     def mixing(self) -> tuple[Tensor, Tensor]:
         """R-hat and ESS of each quantity."""
-        if isinstance(self.raw, Approximation):
+        if not (isinstance(self.raw, Chains) or (isinstance(self.raw, BareDraws) and self.raw.sampler)):
             ones = torch.ones_like(self.draws[..., 0, 0])
             return ones, ones * self.draws[0, 0].numel()
         # Clipped to the interval: like ranks, that keeps a heavy tail from ruling the variances.
@@ -66,59 +72,74 @@ class Batch:
 
     @cached_property
     def smallest_ess(self) -> np.ndarray:
-        return self.mixing[1][:, : self.raw.values.shape[1]].amin(1).cpu().numpy()
+        return self.mixing[1][:, self.moving].amin(1).cpu().numpy()
 
     @cached_property
     def trusted(self) -> np.ndarray:
-        raw, count = self.raw, self.raw.values.shape[1]
+        raw, moving = self.raw, self.moving
+        if isinstance(raw, BareDraws):
+            return np.zeros(len(raw.values), bool)
         if isinstance(raw, Approximation):
             tests = approximation_tests(raw.converged.cpu().numpy(), raw.log_ratios.cpu().numpy())
         else:
-            r_hat = self.mixing[0][:, :count].amax(1).cpu().numpy()
-            tail = screen.tail_ess(raw.values, *self.quantiles[:, :count, 3:].unbind(-1)).amin(1).cpu().numpy()
+            r_hat = self.mixing[0][:, moving].amax(1).cpu().numpy()
+            ends = self.quantiles[:, : raw.values.shape[1], 3:].unbind(-1)
+            tail = screen.tail_ess(raw.values, *ends)[:, moving].amin(1).cpu().numpy()
             diverged = np.zeros(len(tail)) if raw.diverging is None else raw.diverging.sum((1, 2)).cpu().numpy()
             figures = {"r_hat": r_hat, "ess_bulk": self.smallest_ess, "ess_tail": tail, "divergences": diverged}
             tests = sampler_tests(figures)
         return np.all(list(tests.values()), axis=0)
 
 
-def _draw(engine: Engine, problem: Regression, seed: Sequence[int], count: int, device: str) -> Draws:
+def _draw(engine: Engine, problem: Problem, seed: Sequence[int], count: int, device: str, data_of: DataOf) -> Draws:
     if engine.backend == "torch":
         return engine.start(Job(problem, device), seed, {})(count)
-    singles = (problem.with_rows(take(problem.rows, [at])) for at in range(problem.observed.datasets))
-    with _one_at_a_time:
-        each = [engine.start(Job(one, device), [*seed, at], {})(count) for at, one in enumerate(singles)]
+    each = []
+    for at in range(problem.datasets):
+        one = problem.take([at])
+        with GLOBAL_STATE:
+            job = Job(one, device, data=data_of(at, one) if engine.own else None)
+            each.append(engine.start(job, [*seed, at], {})(count))
+    if len({one.values.shape for one in each}) > 1:  # a user's method may give any number
+        fewest = min(one.values[0, 0].numel() for one in each)
+        each = [replace(one, values=one.values.flatten(2)[:, :, None, :fewest]) for one in each]
     tensors = [name for name, value in vars(each[0]).items() if isinstance(value, Tensor)]
     return replace(each[0], **{name: torch.cat([vars(one)[name] for one in each]) for name in tensors})  # type: ignore[arg-type]
 
 
-def chunk_size(problem: Regression, ess: int, quantities: int, device: str = "cpu") -> int:
+def chunk_size(problem: Problem, ess: int, quantities: int, device: str = "cpu") -> int:
     """How many data sets to fit at once, so that memory is bounded."""
     per_dataset = DRAWS_PER_ESS * ess * (len(problem.outline.parameters) + quantities) / 2 + 32 * problem.size
-    return max(1, int(VALUES_PER_CHUNK[torch.device(device).type] / (per_dataset + problem.rows["x"][0].size)))
+    predictors = problem.rows["x"][0].size if isinstance(problem, Regression) else 0
+    return max(1, int(VALUES_PER_CHUNK[torch.device(device).type] / (per_dataset + predictors)))
 
 
 def fit_batch(
-    problem: Regression,
+    problem: Problem,
     engine: Engine,
     seed: Sequence[int],
     ess: int,
     names: Sequence[str],
     keep: Callable[[Batch], Arrays],
+    data_of: DataOf,
     device: str = "cpu",
 ) -> Arrays:
-    """What `keep` makes of each data set's draws, and `trusted`. A sampler's failures run again, longer."""
+    """What `keep` makes of each data set's draws, and whether they are `trusted`, or `failed` their diagnostics.
+
+    A sampler's failures run again, longer.
+    """
     kept: Arrays = {}
-    pending = np.arange(datasets := problem.observed.datasets)
+    pending = np.arange(datasets := problem.datasets)
     count = math.ceil(max(ess, 2 * MIN_ESS) * (DRAWS_PER_ESS if engine.sampler else 1))
     for attempt in range(ATTEMPTS if engine.sampler else 1):
         again, size = [], max(1, datasets // GROWTH**attempt)
         for first in range(0, len(pending), size):
             some = pending[first : first + size]
-            part = problem.with_rows(take(problem.rows, some.tolist())) if attempt else problem
-            raw = _draw(engine, part, [*seed, attempt, first], count * GROWTH**attempt, device)
+            part = problem.take(some.tolist()) if attempt else problem
+            raw = _draw(engine, part, [*seed, attempt, first], count * GROWTH**attempt, device, data_of)
             batch = Batch(part, raw, names, some)
-            for key, array in (keep(batch) | {"trusted": batch.trusted}).items():
+            judged = {"trusted": batch.trusted, "failed": ~batch.trusted & (not isinstance(raw, BareDraws))}
+            for key, array in (keep(batch) | judged).items():
                 kept.setdefault(key, np.empty((datasets, *array.shape[1:]), array.dtype))[some] = array
             again.append(some[~(batch.trusted & (batch.smallest_ess >= ess))])
         pending = np.concatenate(again) if again else pending

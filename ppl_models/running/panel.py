@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Generic
 
+from ppl_models.checks.diagnostics import UNCONFIRMED
 from ppl_models.checks.words import describe_gap
 from ppl_models.engines import ENGINES, METROPOLIS, NUTS, YARDSTICKS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job
@@ -21,6 +22,7 @@ class Panel(Generic[Kind]):
     asked: list[Engine]
     judge: Judge
     reference: Kind | None  # the user's yardstick
+    samplers: int = 1  # trusted ones to look for
     runs: dict[str, Run[Kind]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -28,11 +30,18 @@ class Panel(Generic[Kind]):
         self.add(sorted(self.asked, key=lambda engine: engine == NUTS))  # last, to give it time to compile
         while True:
             for engine in [] if self.reference else yardsticks_for(self.task.problem.outline.backends):
-                if not (self.trusted_yardstick() or engine.name in self.runs or engine.name in self.failures):
+                if len(self.trusted_samplers()) < self.samplers and engine.name not in self.runs | self.failures:
                     self.add([engine])
             verdicts = self.verdicts()
             if not self.draw_more(verdicts):
+                self._doubt_the_unconfirmed(verdicts)
                 return verdicts
+
+    def _doubt_the_unconfirmed(self, verdicts: Verdicts) -> None:
+        """Draws of any distribution pass R-hat, so a user's method is trusted only once it has agreed."""
+        for name, run in self.runs.items():
+            if run.engine.own and run.fit.sampler and verdicts.verdicts[name] != "agrees":
+                run.fit.known_doubts = [*run.fit.doubted(), UNCONFIRMED]
 
     @property
     def fits(self) -> dict[str, Kind]:
@@ -44,7 +53,7 @@ class Panel(Generic[Kind]):
         for engine in engines:
             self._work(engine)
             fit = self.fits.get(engine.name)
-            if fit and fit.origin and fit.sampler and not fit.doubted("diagnostics"):
+            if fit and fit.origin and engine.sampler and not fit.doubted("diagnostics"):
                 self.task.problem.validate(fit.origin.record.points[0])
         if len(self.fits) > 1:
             self.task.survey.learn([run.fit.origin.record for run in self.runs.values() if run.fit.origin])
@@ -66,13 +75,13 @@ class Panel(Generic[Kind]):
             self.failures[engine.name] = f"{type(error).__name__}: {error}"
         return True
 
-    def trusted_yardstick(self) -> str | None:
+    def trusted_samplers(self) -> list[str]:
         names = [engine.name for engine in yardsticks_for(self.task.problem.outline.backends)]
-        return next((name for name in names if name in self.runs and self.runs[name].fit.trusted), None)
+        return [name for name in names if name in self.runs and self.runs[name].fit.trusted]
 
     def verdicts(self) -> Verdicts:
         self.judge.forget_all_but(self.fits.values())
-        yardstick = self.reference.engine if self.reference else self.trusted_yardstick()
+        yardstick = self.reference.engine if self.reference else next(iter(self.trusted_samplers()), None)
         names = [engine.name for engine in self.asked]
         found = Verdicts(self.fits, yardstick, None, self.judge, dict(self.failures), names)
         objection = self._to_reference(self.reference) if self.reference else self._to_samplers(found)
@@ -107,3 +116,14 @@ class Panel(Generic[Kind]):
                 if any(self._work(run.engine, 1.5 * agreement.growth) for run in sides):
                     return True
         return False
+
+
+def on_trial(task: Task[Kind], engine: Engine, request: Request) -> Kind:
+    """The fit of a user's method, which a yardstick must confirm."""
+    run = Run(engine, task, request)
+    if request.check and run.fit.sampler:
+        panel = Panel(task, run.job, [engine], Judge(), None, runs={engine.name: run})
+        panel.run()
+    if not request.check or (run.fit.sampler and panel.failures.get(engine.name)):
+        run.fit.known_doubts = [UNCONFIRMED]
+    return run.fit

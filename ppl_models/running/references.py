@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl_models.checks.diagnostics import Doubt
+from ppl_models.checks.diagnostics import IMPOSSIBLE, Doubt
 from ppl_models.checks.words import describe_gap
 from ppl_models.core import InputError, Record, listed
 from ppl_models.core.elements import stem
-from ppl_models.engines import METROPOLIS
+from ppl_models.engines import HMC, METROPOLIS
 from ppl_models.results import matching
 from ppl_models.results.matching import Kind
 from ppl_models.results.pairing import Judge
@@ -24,7 +24,9 @@ def chosen_quantities(task: Task[Kind], quantities: object) -> list[str] | None:
     dummy, known = np.random.default_rng(0).uniform(size=DUMMY_SHAPE), task.problem.outline.scales
     derived = derive(task.derived, dict.fromkeys(known, dummy)) if task.derived else {}
     names = matching.quantities_named(quantities)
-    return matching.elements_of(names and [*names, *derived], [*known, *derived])
+    return matching.elements_of(
+        names and [*(task.problem.outline.aliases.get(name, name) for name in names), *derived], [*known, *derived]
+    )
 
 
 def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], chosen: Sequence[str]) -> Kind | None:
@@ -47,7 +49,7 @@ def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], c
         if task.survey.is_possible(record):
             whole = replace(task.answer(record), divergences=fit.divergences, known_doubts=fit.known_doubts or None)
             return _checked(replace(whole, files=fit.files), task)
-        fit.known_doubts = [Doubt("diagnostics", "some of its draws lie where the model has no density")]
+        fit.known_doubts = [IMPOSSIBLE]
     fit = matching.with_derived(fit, task.derived)
     if lacking := [name for name in chosen if name not in fit.draws]:
         raise InputError(f"The reference has no {listed(lacking)}, which `quantities` asks for.")
@@ -59,6 +61,7 @@ def _checked(reference: Kind, task: Task[Kind]) -> Kind:
     if reference.challenge(task.survey):
         return reference
     run = first_trusted(task, METROPOLIS, Request({}, BULK_DRAWS))
+    run = run if run.trusted else first_trusted(task, HMC, Request({}, BULK_DRAWS // 2))
     agreement = Judge(quantities=run.draws.parameters).between(reference, run) if run.trusted else None
     if agreement and agreement.verdict == "differs":
         gap = describe_gap(agreement.culprits[0])

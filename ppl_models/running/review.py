@@ -6,9 +6,11 @@ import pandas as pd
 
 from ppl_models.checks.loo import Loo, loo
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
+from ppl_models.checks.replicates import custom_loo, replicate_checks
 from ppl_models.core import Baseline, Note, Record, in_words
 from ppl_models.engines import NUTS
 from ppl_models.engines.engine import Engine
+from ppl_models.models.custom.problem import CustomProblem
 from ppl_models.models.dose_response import notes as dose_notes
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.logistic import notes as logistic_notes
@@ -28,7 +30,7 @@ AWAITED = (
 
 
 class Review:
-    """Each check runs when it is first asked for. Those of the posterior need a trusted fit of a built-in model."""
+    """Each check runs when it is first asked for. Those of the posterior need a trusted fit."""
 
     def __init__(self, fit: Sample) -> None:
         self.fit = fit
@@ -46,10 +48,14 @@ class Review:
 
     @cached_property
     def predictive(self) -> list[PredictiveCheck]:
+        if self.fit.origin and isinstance(self.fit.problem, CustomProblem) and self.fit.trusted:
+            return replicate_checks(self.fit.problem, self.record, self.fit.origin.seed)
         return predictive_checks(self.checkable, self.record) if self.checkable else []
 
     @cached_property
     def loo(self) -> Loo | None:
+        if isinstance(self.fit.problem, CustomProblem) and self.fit.trusted:
+            return custom_loo(self.fit.problem, self.record)
         return loo(self.checkable, self.record) if self.checkable else None
 
     @cached_property
@@ -88,7 +94,7 @@ class Review:
         """An approximation's own error must not pass for the effect of a prior."""
         assert self.fit.origin
         engine, request = self.fit.origin.engine, Request.of(self.fit.origin.options)
-        if not self.fit.sampler:
+        if not self.fit.sampler and engine and engine.backend and (engine.settings or not engine.own):
             return engine, request
         return NUTS if engine == NUTS else None, Request({})
 
@@ -121,8 +127,8 @@ class Review:
     @cached_property
     def _of_model(self) -> list[Note]:
         if not self.problem:
-            return list(self.fit.origin.outline.cautions) if self.fit.origin else []
-        if isinstance(mean := self.problem.mean, Curve):
+            notes = list(self.fit.origin.outline.cautions) if self.fit.origin else []
+        elif isinstance(mean := self.problem.mean, Curve):
             notes = dose_notes.notes(mean, self.problem.observed, self.fit.draws)
         else:
             notes = logistic_notes.notes(mean, self.problem.observed, self.baseline.separated if self.baseline else ())

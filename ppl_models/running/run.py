@@ -12,10 +12,11 @@ import numpy as np
 
 from ppl_models.backends.threads import own_threads, require_device
 from ppl_models.checks.agreement import Tolerances
+from ppl_models.checks.diagnostics import IMPOSSIBLE, MAX_R_HAT
 from ppl_models.checks.survey import Survey
 from ppl_models.core import Record
 from ppl_models.decision import Decision
-from ppl_models.engines import METROPOLIS, NUTS, yardsticks_for
+from ppl_models.engines import HMC, METROPOLIS, NUTS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job
 from ppl_models.numerics.modes import SharedSearch
 from ppl_models.problem import Problem
@@ -29,6 +30,7 @@ ENOUGH_ESS = 40_000  # more draws are not sought beyond this
 PRECISION = 5  # Monte Carlo errors of a parameter that must fit into each tolerance
 BULK_DRAWS, SERIAL_DRAWS = 32_768, 8_000  # that a sampler takes at first: in torch, and elsewhere
 MOST_DRAWS, MOST_VALUES = 2**19, 2**25
+WILD = 1.05  # an R-hat
 LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with fewer
 
 
@@ -42,6 +44,7 @@ class Task(Generic[Kind]):
     seed: int
     progress: Progress | None = None
     derived: Derived | None = None
+    data: object = None  # as the user gave them
 
     @cached_property
     def survey(self) -> Survey:
@@ -53,9 +56,8 @@ class Task(Generic[Kind]):
 
     def answer(self, record: Record, engine: Engine | None = None, options: Mapping[str, object] | None = None) -> Kind:
         origin = Origin(self.problem, self.problem.outline, self.rule, self.seed, record, engine, options or {})
-        name, sampler = (engine.name, engine.sampler) if engine else ("reference", True)
-        divergences = None if record.diverging is None else int(record.diverging.sum())
-        fit = self.kind(name, Quantities.of(self.problem, record.values), sampler, None, divergences, origin)
+        name, draws = engine.name if engine else "reference", Quantities.of(self.problem, record.values)
+        fit = self.kind(name, draws, record.sampler, None, record.divergences, origin)
         return with_derived(fit, self.derived)
 
 
@@ -66,6 +68,7 @@ class Request:
     options: Mapping[str, object]  # the engine's own, and `device`
     draws: int | None = None
     check: bool = True
+    patient: bool = False  # with a sampler that looks hopeless, since no other may take its place
 
     @classmethod
     def of(cls, given: Mapping[str, object], check: bool = True) -> Self:
@@ -90,7 +93,7 @@ class Run(Generic[Kind]):
         self.first_draws = request.draws or _first_draws(engine, task.problem)
         self.options = dict(request.options)
         device = str(self.options.pop("device", "cpu"))
-        self._start(replace(job or Job(task.problem), device=device, search=task.search))
+        self._start(replace(job or Job(task.problem), device=device, search=task.search, data=task.data))
 
     def _start(self, job: Job) -> None:
         with self._timed("starting"):
@@ -112,8 +115,10 @@ class Run(Generic[Kind]):
             record = self.source(count).record()
         fixed = {} if self.request.settles else {"draws": count}  # so that a saved analysis stops here too
         self.fit = self.task.answer(record, self.engine, {**self.request.options, **fixed})
-        self.fit.seconds = self.seconds
-        if self.request.check:
+        self.fit.seconds, self.asked = self.seconds, count
+        if self.engine.own and not self.task.survey.is_possible(record):
+            self.fit.known_doubts = [IMPOSSIBLE]
+        elif self.request.check:
             self.fit.challenge(self.task.survey)
 
     def recover(self) -> bool:
@@ -125,32 +130,42 @@ class Run(Generic[Kind]):
 
     def grow(self, factor: float) -> bool:
         """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""
+        if self.request.draws or self.fit.size < self.asked / 2:  # a user's method may ignore the number
+            return False
         factor = min(max(factor, 2), 8)
         if self.fit.trusted or not self.fit.sampler:
             if self.fit.ess >= 0.9 * ENOUGH_ESS:
                 return False
             factor = min(factor, 1.1 * ENOUGH_ESS / self.fit.ess)
         count = min(math.ceil(factor * self.fit.size), self.budget)
-        if count < 1.15 * self.fit.size:
+        if count < 1.15 * max(self.fit.size, self.asked):
             return False
         self._draw(count)
         return True
 
     def settle(self, tolerances: Tolerances) -> None:
         """Grow until the fit is trusted, its parameters are precise and no call is too close, within budget."""
-        tried_longer = False
+        last_r_hat = None
         while self.fit.sampler:
             if self.recover():
                 continue
             if self.fit.trusted:
                 growth = self._growth_to_be_precise(tolerances)
             else:
-                # Longer runs cure neither divergences, nor missed mass, nor chains that disagree wildly after one.
-                wild = tried_longer and not self.fit.diagnostics["r_hat"] < 1.05
-                hopeless = self.fit.divergences or self.fit.doubted("lack") or wild
-                growth, tried_longer = 0 if hopeless else 4, True
+                growth, last_r_hat = 0 if self._is_hopeless(last_r_hat) else 4, self.fit.diagnostics["r_hat"]
             if not (growth and self.grow(growth)):
                 break
+
+    def _is_hopeless(self, last_r_hat: float | None) -> bool:
+        """Longer runs cure neither divergences, nor missed mass, nor chains that disagree wildly."""
+        if self.fit.divergences or self.fit.doubted("lack") or IMPOSSIBLE in self.fit.doubted():
+            return True
+        r_hat = self.fit.diagnostics["r_hat"]
+        if self.request.patient or self.engine != METROPOLIS:
+            return last_r_hat is not None and not r_hat < WILD
+        # Four times the draws should take three quarters off its excess.
+        stalled = last_r_hat is not None and r_hat > max(MAX_R_HAT, (1 + last_r_hat) / 2)
+        return stalled or not r_hat < WILD
 
     def _growth_to_be_precise(self, tolerances: Tolerances) -> float:
         if any(call.too_close for call in self.fit.calls.values()):
@@ -161,9 +176,10 @@ class Run(Generic[Kind]):
 
 
 def _first_draws(engine: Engine, problem: Problem) -> int:
-    if not engine.sampler:
+    if engine.backend and not engine.sampler:
         return ENOUGH_ESS
-    return (BULK_DRAWS if engine.backend == "torch" else SERIAL_DRAWS) // (4 if problem.size > LARGE_DATA else 1)
+    count = BULK_DRAWS if engine.backend == "torch" else SERIAL_DRAWS
+    return count // (2 if engine == HMC else 1) // (4 if problem.size > LARGE_DATA else 1)
 
 
 def first_trusted(task: Task[Kind], engine: Engine | None, request: Request) -> Kind:
@@ -171,7 +187,7 @@ def first_trusted(task: Task[Kind], engine: Engine | None, request: Request) -> 
     runs: list[Run[Kind]] = []
     for each in [engine] if engine else yardsticks_for(task.problem.outline.backends):
         try:
-            runs.append(run := Run(each, task, request))
+            runs.append(run := Run(each, task, replace(request, patient=bool(engine))))
         except RuntimeError:  # NUTS may find no point to start from, where Metropolis does
             if engine or each != NUTS:
                 raise

@@ -7,22 +7,28 @@ from os import PathLike
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.checks import screen, uniformity
 from ppl_models.data.rows import Arrays
-from ppl_models.models.variants import simulate
-from ppl_models.running.batch import Batch, fit_batch
+from ppl_models.engines import Chosen
+from ppl_models.models import variants
+from ppl_models.models.custom import simulation
+from ppl_models.models.custom.problem import CustomProblem
+from ppl_models.models.regression import Regression
+from ppl_models.problem import Model, Problem
+from ppl_models.running.batch import Batch
 from ppl_models.studies import chunks
 from ppl_models.studies.calibration_report import LEVELS, CalibrationStudy
 from ppl_models.studies.study import Calibration, Plan
 
 
 def calibrate(
-    model: object,
-    data: object,
+    model: Model,
+    data: object = None,
     *,
-    engines: Sequence[str] | None = None,
+    engines: Sequence[Chosen] | None = None,
     trials: int = 1_000,
     seed: int | None = None,
     candidates: object = None,
@@ -32,35 +38,56 @@ def calibrate(
     client: object = None,
     progress: bool = False,
 ) -> CalibrationStudy:
-    """Draw parameters from the prior, simulate the table's design, fit, and rank the truth among the draws.
+    """Draw parameters from the prior, simulate data of this design, fit, and rank the truth among the draws.
 
-    With `out`, finished chunks are kept there and a broken run resumes. `client` is a Dask client or the
-    address of a scheduler.
+    A `Custom` model needs proper priors. With `out`, finished chunks are kept there and a broken run resumes. `client`
+    is a Dask client or the address of a scheduler.
     """
     settings = Calibration(trials=trials, ess=ess)
-    plan = Plan.of(model, data, candidates, decision, engines, settings.ess)
-    # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from the data given.
-    priors = plan.problem.priors
-    plan = replace(plan, problem=replace(plan.problem, frozen_priors=priors))
-    model = plan.problem.model.resolved(priors)
-    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings(model)}, seed)
+    plan = Plan[Problem].of(model, data, candidates, decision, engines, settings.ess)
+    stated: object = model
+    if isinstance(problem := plan.problem, Regression):
+        # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from the data given.
+        plan, stated = (
+            replace(plan, problem=replace(problem, frozen_priors=problem.priors)),
+            problem.model.resolved(problem.priors),
+        )
+    elif isinstance(problem, CustomProblem):
+        simulation.check(problem, any(engine.backend is None for engine in plan.engines))
+    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings(stated, data)}, seed)
     work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)
-    (sums,) = chunks.run(work, [size], settings.trials, store, client, progress)
-    return CalibrationStudy(plan, settings, store.seed, sums)
+    (sums,), failures = chunks.run(work, [size], settings.trials, store, client, progress, plan.threaded)
+    return CalibrationStudy(plan, settings, store.seed, failures, sums)
+
+
+def _simulate(problem: Problem, count: int, random: np.random.Generator) -> tuple[Tensor, Problem]:
+    if isinstance(problem, Regression):
+        return variants.simulate(problem, count, random)
+    assert isinstance(problem, CustomProblem)
+    return simulation.simulate(problem, count, random)
+
+
+@torch.no_grad()
+def _score(trials: Problem, values: Tensor) -> Tensor:
+    """A quantity that depends on the data. A user's model does not tell its likelihood from its prior."""
+    if isinstance(trials, Regression):
+        return trials.in_torch().log_likelihood_at(values)
+    target = trials.target()
+    return target.log_density(target.unconstrain(values))
 
 
 @one_thread()
-def _run_chunk(plan: Plan, seed: int, chunk: chunks.Chunk) -> Arrays:
+def _run_chunk(plan: Plan[Problem], seed: int, chunk: chunks.Chunk) -> tuple[Arrays, chunks.Failures]:
     random, names = np.random.default_rng([seed, chunk.first]), plan.quantities(plan.problem)
-    parameters, trials = simulate(plan.problem, chunk.trials, random)
+    parameters, trials = _simulate(plan.problem, chunk.trials, random)
     quantities = trials.quantities(parameters)
-    truth = torch.stack([*(quantities[name] for name in names), trials.in_torch().log_likelihood_at(parameters)], 1)
+    truth = torch.stack([*(quantities[name] for name in names), _score(trials, parameters)], 1)
     tie_breaks = random.random(truth.shape[:2])
 
     def keep(batch: Batch) -> Arrays:
         draws, true = batch.draws[:, batch.asked].flatten(2), truth[batch.datasets]
         spaced = torch.linspace(0, draws.shape[-1] - 1, uniformity.RANKS - 1).long()  # and so nearly independent
-        likelihoods = batch.problem.in_torch().log_likelihood_at(batch.raw.values.flatten(2)[..., spaced])
+        likelihoods = _score(batch.problem, batch.raw.values.flatten(2)[..., spaced])
         thinned = torch.cat([draws[..., spaced], likelihoods[:, None]], 1)
         ties = (thinned == true).sum(-1).numpy()
         ranks = (thinned < true).sum(-1).numpy() + (tie_breaks[batch.datasets] * (ties + 1)).astype(int)
@@ -68,10 +95,11 @@ def _run_chunk(plan: Plan, seed: int, chunk: chunks.Chunk) -> Arrays:
         lower, upper = ends.chunk(2, -1)
         return {"ranks": ranks, "covered": ((lower <= true[:, :-1]) & (true[:, :-1] <= upper)).numpy()}
 
-    each = [fit_batch(trials, engine, [seed, chunk.first], plan.ess, names, keep) for engine in plan.engines]
-    histograms = [[np.bincount(ranks, minlength=uniformity.RANKS) for ranks in kept["ranks"].T] for kept in each]
-    return {
-        "ranks": np.array(histograms),
-        "covered": np.array([kept["covered"].sum(0) for kept in each]),
-        "untrusted": np.array([(~kept["trusted"]).sum() for kept in each]),
-    }
+    found, failures = plan.fit(trials, [seed, chunk.first], keep)
+    shapes = {"ranks": (len(names) + 1, uniformity.RANKS), "covered": (len(names), len(LEVELS)), "untrusted": ()}
+    sums = {key: np.zeros((len(plan.engines), *shape), int) for key, shape in shapes.items()}
+    for name, kept in found.items():
+        at = plan.names.index(name)
+        sums["ranks"][at] = [np.bincount(ranks, minlength=uniformity.RANKS) for ranks in kept["ranks"].T]
+        sums["covered"][at], sums["untrusted"][at] = kept["covered"].sum(0), kept["failed"].sum()
+    return sums, failures

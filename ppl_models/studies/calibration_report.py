@@ -1,5 +1,6 @@
 """What a calibration's ranks say of each engine: as a table, as JSON and as a page."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,6 +11,8 @@ from ppl_models.checks import uniformity
 from ppl_models.core import listed, number
 from ppl_models.data.rows import Arrays
 from ppl_models.files.results import Json
+from ppl_models.models.regression import Regression
+from ppl_models.problem import Problem
 from ppl_models.report import tables
 from ppl_models.report.charts import FAR_APART, GREY, MOST_PANELS, Figure, legend, panels, short
 from ppl_models.report.page import TONES, Answer, Answers, Chart, Page, Section, Table
@@ -18,11 +21,12 @@ from ppl_models.studies.study import Study
 FALSE_ALARMS = 0.05  # for each engine, shared among its quantities
 FEWEST_TRIALS, MOST_UNTRUSTED = 100, 0.2
 LEVELS = (0.5, 0.8, 0.95)
-LIKELIHOOD = "log-likelihood"
+LIKELIHOOD, DENSITY = "log-likelihood", "log-density"
+COLUMNS = ["engine", "quantity", "p_value", "passed"]
 
 
 @dataclass(repr=False)
-class CalibrationStudy(Study):
+class CalibrationStudy(Study[Problem]):
     """`verdicts` has each engine's verdict, `calibrated` whether it passed, and `table` the figures."""
 
     kind = "calibration"
@@ -30,7 +34,7 @@ class CalibrationStudy(Study):
 
     @property
     def quantities(self) -> list[str]:
-        return [*self.plan.quantities(self.plan.problem), LIKELIHOOD]
+        return [*self.plan.quantities(self.plan.problem), DENSITY if self.plan.problem.is_code else LIKELIHOOD]
 
     @property
     def level(self) -> float:
@@ -44,8 +48,9 @@ class CalibrationStudy(Study):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        rows, trials, names = [], self.settings.trials, self.plan.names
-        for engine, histograms, covered in zip(names, self.sums["ranks"], self.sums["covered"], strict=True):
+        rows, trials = [], self.settings.trials
+        for engine, at in self.finished.items():
+            histograms, covered = self.sums["ranks"][at], self.sums["covered"][at]
             shares = np.vstack([covered / trials, np.full(len(LEVELS), np.nan)])  # the likelihood has no interval
             for quantity, histogram, coverage in zip(self.quantities, histograms, shares, strict=True):
                 p = uniformity.p_value(histogram)
@@ -53,13 +58,15 @@ class CalibrationStudy(Study):
                 for level, share in zip(LEVELS, coverage, strict=True):
                     error = (share * (1 - share) / trials) ** 0.5
                     rows[-1] |= {f"coverage_{level * 100:.0f}": share, f"error_{level * 100:.0f}": error}
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows, columns=None if rows else COLUMNS)
 
     @property
     def verdicts(self) -> dict[str, str]:
-        """calibrated, not calibrated or inconclusive, for each engine."""
+        """calibrated, not calibrated, inconclusive or failed, for each engine."""
 
         def verdict_on(engine: str) -> str:
+            if engine in self.failures:
+                return "failed"
             if not self.table.loc[self.table["engine"] == engine, "passed"].all():
                 return "not calibrated"
             return "inconclusive" if self.weakness(engine) else "calibrated"
@@ -86,7 +93,7 @@ class CalibrationStudy(Study):
         engines = {}
         for name, verdict in self.verdicts.items():
             found = {"calibrated": self.calibrated[name], "verdict": verdict, "untrusted": self.untrusted[name]}
-            engines[name] = found | {"quantities": table.loc[name].to_dict("index")}
+            engines[name] = found | {"quantities": table.loc[name].to_dict("index") if name in self.finished else {}}
         return {"engines": engines}
 
 
@@ -99,22 +106,27 @@ def _page(study: CalibrationStudy) -> Page:
     )
     sections = [
         Section("", [*(_verdict(study, engine) for engine in study.plan.names), meaning]),
-        Section("Ranks and coverage", [Chart(partial(_ranks, study)), _coverage(study)]),
-        Section("Priors", [tables.priors(problem.priors)]),
+        Section("Ranks and coverage", [Chart(partial(_ranks, study)), _coverage(study)] if study.finished else []),
     ]
-    subtitle = f"{problem.model.formula}; {trials:,} trials; seed {study.seed}"
+    subtitle = f"{trials:,} trials; seed {study.seed}"
+    if isinstance(problem, Regression):
+        sections.append(Section("Priors", [tables.priors(problem.priors)]))
+        subtitle = f"{problem.model.formula}; {subtitle}"
     return Page(f"Calibration: {problem.outline.title}", subtitle, sections)
 
 
 def _verdict(study: CalibrationStudy, engine: str) -> Answers:
+    if engine in study.failures:
+        return Answers([Answer(engine, "failed", "bad", study.failures[engine])])
     rows = study.table[study.table["engine"] == engine].sort_values("p_value")
-    untrusted = f"{study.untrusted[engine]:,} of {study.settings.trials:,} fits were not trusted; every fit is counted."
+    count = f"{study.untrusted[engine]:,} of {study.settings.trials:,}"
+    untrusted = f"{count} fits failed their diagnostics; every fit is counted." if study.untrusted[engine] else ""
     verdict, found = study.verdicts[engine], "Every quantity's ranks stay within the band"
     if verdict == "not calibrated":
         found = f"The ranks leave the band for {listed(rows.loc[~rows['passed'], 'quantity'])}"
     elif verdict == "inconclusive":
         found += f", but {study.weakness(engine)}"
-    return Answers([Answer(engine, verdict, TONES[verdict], f"{found}. {untrusted}")])
+    return Answers([Answer(engine, verdict, TONES[verdict], f"{found}. {untrusted}".strip())])
 
 
 def _coverage(study: CalibrationStudy) -> Table:
@@ -143,8 +155,10 @@ def _ranks(study: CalibrationStudy, figure: Figure) -> str:
     grid, (low, high) = panels(figure, len(shown), height=2.1), uniformity.band(trials, study.level)
     for axes, at in zip(grid, shown, strict=True):
         axes.fill_between(x, excess(low), excess(high), color=GREY, alpha=0.25, linewidth=0)
-        for engine, ranks, colour in zip(study.plan.names, study.sums["ranks"], FAR_APART, strict=False):
-            axes.plot(x, excess(uniformity.ecdf(ranks[at])), color=colour, label=engine)
+        for (engine, place), colour in zip(study.finished.items(), itertools.cycle(FAR_APART)):
+            axes.plot(
+                x, excess(uniformity.ecdf(study.sums["ranks"][place, at])), color=colour, label=f" {short(engine)}"
+            )
         axes.set(title=short(study.quantities[at]), xticks=[0, 0.5, 1])
     legend(figure, grid[0])
     return (

@@ -23,6 +23,7 @@ from ppl_models.preparing import choose_seed
 from ppl_models.studies.cluster import RESUME, on_dask
 
 FORMAT = 1
+Failures = dict[str, str]  # each engine that raised, and what
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Chunk:
     @property
     def file(self) -> str:
         return f"{self.cell}-{self.first}-{self.trials}.npz"
+
+
+Work = Callable[[Chunk], tuple[Arrays, Failures]]
 
 
 class Store:
@@ -79,21 +83,27 @@ class Store:
 
 
 def run(
-    work: Callable[[Chunk], Arrays], sizes: list[int], trials: int, store: Store, client: object, progress: bool
-) -> list[Arrays]:
-    """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials."""
+    work: Work, sizes: list[int], trials: int, store: Store, client: object, progress: bool, threaded: bool
+) -> tuple[list[Arrays], Failures]:
+    """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials.
+
+    A chunk in which an engine failed is not stored, so that a rerun tries it again.
+    """
     starts = [(cell, first, size) for cell, size in enumerate(sizes) for first in range(0, trials, size)]
     chunks = [Chunk(cell, first, min(size, trials - first)) for cell, first, size in starts]
     done = {chunk: sums for chunk in chunks if (sums := store.read(chunk))}
     missing, console = [chunk for chunk in chunks if chunk not in done], Console(stderr=True)
-    results = _on_threads(work, missing) if client is None else on_dask(work, missing, client, console.print)
+    results = _here(work, missing, threaded) if client is None else on_dask(work, missing, client, console.print)
+    failures: dict[Chunk, Failures] = {}
     with (
         Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not progress) as bar,
         closing(results),
     ):
         task = bar.add_task("trials", total=trials * len(sizes), completed=sum(chunk.trials for chunk in done))
-        for chunk, sums in results:
-            store.write(chunk, sums)
+        for chunk, (sums, failed) in results:
+            failures[chunk] = failed
+            if not failed:
+                store.write(chunk, sums)
             done[chunk] = sums
             bar.advance(task, chunk.trials)
             if progress and not console.is_terminal and len(done) % max(1, len(chunks) // 20) == 0:
@@ -101,10 +111,15 @@ def run(
     totals: list[Arrays] = [{} for _ in sizes]
     for chunk in chunks:  # in a fixed order, since floating-point sums depend on it
         totals[chunk.cell] = {key: totals[chunk.cell].get(key, 0) + array for key, array in done[chunk].items()}
-    return totals
+    return totals, {name: cause for chunk in reversed(missing) for name, cause in failures[chunk].items()}
 
 
-def _on_threads(work: Callable[[Chunk], Arrays], chunks: list[Chunk]) -> Generator[tuple[Chunk, Arrays], None, None]:
+def _here(
+    work: Work, chunks: list[Chunk], threaded: bool
+) -> Generator[tuple[Chunk, tuple[Arrays, Failures]], None, None]:
+    if not threaded:
+        yield from ((chunk, work(chunk)) for chunk in chunks)
+        return
     with own_threads() as pool:
         futures = {pool.submit(work, chunk): chunk for chunk in chunks}
         for future in as_completed(futures):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -28,7 +28,7 @@ AMOUNTS = ("bias", "width")  # every other measure is a share
 
 
 @dataclass(repr=False)
-class DesignStudy(Study):
+class DesignStudy(Study[Regression]):
     """`table` has a row for each scenario, engine, subject or quantity (`of`) and measure."""
 
     kind = "design"
@@ -36,14 +36,14 @@ class DesignStudy(Study):
     sums: list[Arrays]
     has_table: bool
 
-    @property
-    def model(self) -> RegressionModel:
+    def stated(self, problem: Regression) -> tuple[RegressionModel, Callable[[], pd.DataFrame | None]]:
         """Its default priors are not written out, since each trial has its own."""
-        return super().model.replace(priors=self.plan.problem.model.priors)
+        model = problem.model.resolved(problem.priors)
 
-    def data(self) -> pd.DataFrame | None:
-        table = self.plan.problem.table
-        return table.as_given().drop(columns=self.model.outcome_keys.yielded) if self.has_table else None
+        def design() -> pd.DataFrame | None:
+            return problem.table.as_given().drop(columns=model.outcome_keys.yielded) if self.has_table else None
+
+        return model.replace(priors=problem.model.priors), design
 
     @property
     def reference(self) -> str:
@@ -70,7 +70,7 @@ class DesignStudy(Study):
     def table(self) -> pd.DataFrame:
         rows, trials = [], self.settings.trials
         for place, (scenario, sums) in enumerate(zip(self.scenarios, self.sums, strict=True), 1):
-            for at, engine in enumerate(self.plan.names):
+            for engine, at in self.finished.items():
                 labels = {"scenario": place, **scenario.labels, "engine": engine}
                 for (of, measure), total, squares in self._totals(scenario, {key: sums[key][at] for key in sums}):
                     mean = float(total) / trials
@@ -86,7 +86,7 @@ class DesignStudy(Study):
         engines = {name: {"results": rows.drop(columns="engine").to_dict("records")} for name, rows in by_engine}
         scenarios = [each.labels | {"true_means": each.means} for each in self.scenarios]
         found: Json = {"scenarios": scenarios, "reference": self.reference, "drawn_from_prior": self.assurance}
-        return found | {"engines": engines}
+        return found | {"engines": engines | {name: {"results": []} for name in self.failures}}
 
 
 def _page(study: DesignStudy) -> Page:
@@ -140,7 +140,8 @@ def _size(problem: Regression) -> str:
 
 
 def _priors(study: DesignStudy) -> Table:
-    priors, defaults = study.plan.problem.priors, study.model.default_descriptions()
+    priors = study.plan.problem.priors
+    defaults = study.stated(study.plan.problem)[0].default_descriptions()
     rows = [[name, "stated", f"{prior:.6g}"] for name, prior in priors.stated.items()]
     rows += [[name, "default", words] for name, words in defaults.items() if name not in priors.stated]
     caption = "Each simulated trial gets its own default priors, as its real analysis would."
@@ -157,6 +158,8 @@ def _label(study: DesignStudy, scenario: int) -> str:
 
 
 def _headline(study: DesignStudy, engine: str) -> Answer:
+    if engine in study.failures:
+        return Answer(engine, "failed", "bad", study.failures[engine])
     rows = study.table[study.table["engine"] == engine]
     share = rows.loc[rows["measure"] == "untrusted", "value"].mean()
     untrusted = f"Untrusted fits, which are all counted: {percent(share)}."
@@ -189,15 +192,24 @@ def _wide(study: DesignStudy, rows: pd.DataFrame, caption: str) -> Table:
 
 
 def _chart(study: DesignStudy, of: str, measures: list[str], figure: Figure) -> str:
-    engines, count = study.plan.names, min(len(study.scenarios), MOST_SCENARIOS)
+    engines, count = list(study.finished), min(len(study.scenarios), MOST_SCENARIOS)
     table = study.table[(study.table["of"] == of) & (study.table["scenario"] <= count)]
     grid = panels(figure, len(measures), height=0.9 + count * (0.12 + 0.05 * len(engines)), sharey=True)
     titles = {"go": "P(go)", "differs": "another decision than the reference's", "width": "width of the 95% interval"}
     for axes, measure in zip(grid, measures, strict=True):
-        for at, (engine, colour) in enumerate(zip(engines, FAR_APART, strict=False)):
+        for at, (engine, colour) in enumerate(zip(engines, itertools.cycle(FAR_APART))):
             rows = table[(table["engine"] == engine) & (table["measure"] == measure)]
             y = rows["scenario"] + 0.6 * ((at + 0.5) / len(engines) - 0.5)
-            axes.errorbar(rows["value"], y, None, Z95 * rows["error"], "o", markersize=3.5, color=colour, label=engine)
+            axes.errorbar(
+                rows["value"],
+                y,
+                None,
+                Z95 * rows["error"],
+                "o",
+                markersize=3.5,
+                color=colour,
+                label=f" {short(engine)}",
+            )
         if measure in ("bias", "coverage"):
             axes.axvline(0 if measure == "bias" else 0.95, color=INK, linestyle=":", linewidth=0.8)
         axes.set_title(f"{short(of, 20)}: {titles.get(measure, measure)}")

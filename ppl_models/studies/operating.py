@@ -14,15 +14,16 @@ from ppl_models.core.priors import parse_prior
 from ppl_models.data.columns import as_frame
 from ppl_models.data.rows import Arrays
 from ppl_models.decision import CASES
-from ppl_models.engines import METROPOLIS, YARDSTICKS
+from ppl_models.engines import METROPOLIS, YARDSTICKS, Chosen
+from ppl_models.models.regression import Regression
 from ppl_models.models.variants import simulate
-from ppl_models.running.batch import Batch, fit_batch
+from ppl_models.running.batch import Batch
 from ppl_models.specs import BuiltIn
 from ppl_models.specs.dose_response import DoseModel
 from ppl_models.studies import chunks
 from ppl_models.studies.design_report import DECISIONS, DesignStudy
 from ppl_models.studies.scenarios import Scenario, scenarios_of
-from ppl_models.studies.study import Design, Plan, as_list, built_in
+from ppl_models.studies.study import Design, Plan, as_list
 
 DECISION_OF_CASE = np.array([DECISIONS.index(decision) for decision, _ in CASES.values()])
 TOO_CLOSE = list(CASES).index("too close")
@@ -35,7 +36,7 @@ def design(
     truth: Mapping[str, object] | None = None,
     n: int | Sequence[int] = (),
     doses: Sequence[float] | Sequence[Sequence[float]] = (),
-    engines: Sequence[str] | None = None,
+    engines: Sequence[Chosen] | None = None,
     trials: int = 1_000,
     seed: int | None = None,
     candidates: object = None,
@@ -53,17 +54,19 @@ def design(
     """
     truths = {name: [_stated(each) for each in as_list(values)] for name, values in dict(truth or {}).items()}
     settings = Design(trials=trials, ess=ess, truth=truths, n=as_list(n), doses=as_list(doses))
-    model = built_in(model)
+    if not isinstance(model, BuiltIn):
+        raise InputError("A design varies the sizes and the doses, so it needs a Logistic or an Emax model.")
     frame = model.with_placeholders(_bare_design(model, settings) if data is None else as_frame(data))
-    plan = Plan.of(model, frame, candidates, decision, engines, settings.ess)
+    plan = Plan[Regression].of(model, frame, candidates, decision, engines, settings.ess)
     reference = next((engine for engine in YARDSTICKS if engine in plan.engines), METROPOLIS)
     plan = replace(plan, engines=list(dict.fromkeys([reference, *plan.engines])))
     scenarios = scenarios_of(plan, settings)
     grid = {"grid": [list(scenario.labels.items()) for scenario in scenarios], "default priors": "each trial's own"}
     store = chunks.Store(out, {"study": DesignStudy.kind, **plan.settings(model), **grid}, seed)
     sizes = [plan.trials_per_chunk(scenario.analysis) for scenario in scenarios]
-    sums = chunks.run(partial(_run_chunk, plan, scenarios, store.seed), sizes, settings.trials, store, client, progress)
-    return DesignStudy(plan, settings, store.seed, scenarios, sums, data is not None)
+    work = partial(_run_chunk, plan, scenarios, store.seed)
+    sums, failures = chunks.run(work, sizes, settings.trials, store, client, progress, plan.threaded)
+    return DesignStudy(plan, settings, store.seed, failures, scenarios, sums, data is not None)
 
 
 def _bare_design(model: BuiltIn, settings: Design) -> pd.DataFrame:
@@ -83,10 +86,12 @@ def _stated(given: object) -> float | str:
 
 
 @one_thread()
-def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.Chunk) -> Arrays:
+def _run_chunk(
+    plan: Plan[Regression], scenarios: list[Scenario], seed: int, chunk: chunks.Chunk
+) -> tuple[Arrays, chunks.Failures]:
     scenario, seeds = scenarios[chunk.cell], [seed, chunk.cell, chunk.first]
     parameters, world = simulate(scenario.world, chunk.trials, np.random.default_rng(seeds))
-    trials, names = scenario.analysis.with_rows(world.rows), plan.quantities(scenario.analysis)
+    trials = scenario.analysis.with_rows(world.rows)
     known = {name: np.full(chunk.trials, value) for name, value in world.priors.items() if isinstance(value, float)}
     known |= {name: values[:, 0].numpy() for name, values in world.quantities(parameters).items()}
     truth = np.array([known[name] for name in scenario.quantities]).reshape(-1, chunk.trials).T
@@ -103,11 +108,14 @@ def _run_chunk(plan: Plan, scenarios: list[Scenario], seed: int, chunk: chunks.C
             kept[key] = np.array([case for case, _ in cases], int).reshape(-1, len(true)).T
         return kept
 
-    each = [fit_batch(trials, engine, seeds, plan.ess, names, keep) for engine in plan.engines]
+    found, failures = plan.fit(trials, seeds, keep)
+    if (reference := plan.names[0]) in failures:
+        raise RuntimeError(f"The reference, {reference}, failed. {failures[reference]}")
+    each = [found.get(name, found[reference]) for name in plan.names]  # a failed engine's place is held, and not shown
     decisions = np.array([DECISION_OF_CASE[kept["sharp"]] for kept in each])
     clear = np.array([kept["cautious"] != TOO_CLOSE for kept in each])
     differs, errors = decisions != decisions[0], np.array([kept["errors"] for kept in each])
     events = [*(decisions == code for code in range(len(DECISIONS))), differs, differs & clear & clear[0]]
-    untrusted = np.array([(~kept["trusted"]).sum() for kept in each])
+    untrusted = np.array([kept["failed"].sum() for kept in each])
     sums = {"decisions": np.stack(events, -1).sum(1), "errors": errors.sum(1), "squares": (errors**2).sum(1)}
-    return sums | {"untrusted": untrusted}
+    return sums | {"untrusted": untrusted}, failures

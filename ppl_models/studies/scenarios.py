@@ -32,7 +32,7 @@ class Scenario:
     means: dict[str, float]  # the truth on the outcome's own scale
 
 
-def scenarios_of(plan: Plan, settings: Design) -> list[Scenario]:
+def scenarios_of(plan: Plan[Regression], settings: Design) -> list[Scenario]:
     count = max(len(settings.n), 1) * max(len(settings.doses), 1) * math.prod(map(len, settings.truth.values()))
     if not 0 < count <= MAX_SCENARIOS:
         raise InputError(f"The grid has {count:,} scenarios; it needs from 1 to {MAX_SCENARIOS:,}.")
@@ -41,7 +41,7 @@ def scenarios_of(plan: Plan, settings: Design) -> list[Scenario]:
     return [_scenario(plan, n, doses, truth) for n, doses, truth in grid]
 
 
-def _scenario(plan: Plan, n: int, doses: list[float], truth: Mapping[str, object]) -> Scenario:
+def _scenario(plan: Plan[Regression], n: int, doses: list[float], truth: Mapping[str, object]) -> Scenario:
     """Without `n` or `doses`, those of the table."""
     analysis = redesigned(plan.problem, n, doses) if n or doses else plan.problem
     if plan.rule:

@@ -1,17 +1,18 @@
 """What every study has: settings, a problem, engines, a seed, and results that print and save."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from ppl_models.core import InputError, Settings
+from ppl_models.core import Settings
+from ppl_models.data.rows import Arrays
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
 from ppl_models.engines.engine import Engine
@@ -23,9 +24,12 @@ from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
 from ppl_models.preparing import prepare
+from ppl_models.problem import Model, Problem
 from ppl_models.report import html
-from ppl_models.running.batch import chunk_size
-from ppl_models.specs import BuiltIn
+from ppl_models.running.batch import Batch, chunk_size, fit_batch
+from ppl_models.studies.chunks import Failures
+from ppl_models.studies.fingerprint import fingerprint
+from ppl_models.studies.trial_data import data_for
 
 DEFAULT_ENGINES = ("torch-metropolis", "torch-vi", "torch-vi:mean-field")
 SEVERAL = list | tuple | range | np.ndarray
@@ -54,68 +58,86 @@ class Design(Calibration):
     doses: Annotated[list[list[Annotated[float, Field(ge=0)]]], BeforeValidator(_dose_sets)] = []  # noqa: RUF012
 
 
-def built_in(model: object) -> BuiltIn:
-    if not isinstance(model, BuiltIn):
-        raise InputError("A study simulates data, so it needs a Logistic or an Emax model.")
-    return model
+Bound = TypeVar("Bound", bound=Problem)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Generic[Bound]):
     """What is fitted in every trial."""
 
-    problem: Regression
+    problem: Bound
     rule: Decision | None
     engines: list[Engine]
     ess: int
 
     @classmethod
-    def of(
-        cls, model: object, data: object, candidates: object, decision: object, engines: Sequence[str] | None, ess: int
-    ) -> Self:
+    def of(cls, model: Model, data: object, candidates: object, decision: object, engines: object, ess: int) -> Self:
         chosen = engines_named(DEFAULT_ENGINES if engines is None else engines)
-        problem, rule = prepare(built_in(model), data, candidates, decision)
-        assert isinstance(problem, Regression)
-        return cls(problem, rule, chosen, ess)
+        problem, rule = prepare(model, data, candidates, decision)
+        for engine in chosen:
+            engine.require(problem)
+        return cls(cast(Bound, problem), rule, chosen, ess)
 
     @property
     def names(self) -> list[str]:
         return [engine.name for engine in self.engines]
 
-    def quantities(self, problem: Regression) -> list[str]:
+    @property
+    def threaded(self) -> bool:
+        """A user's code, which a Pyro model is too, runs in the thread that they called from."""
+        in_pyro = self.problem.is_code and "pyro" in self.problem.outline.backends
+        return not (in_pyro or any(engine.own for engine in self.engines))
+
+    def quantities(self, problem: Problem) -> list[str]:
         """The parameters and what the decision reads."""
         outline = problem.outline
         deciding = self.rule.quantities(outline) if self.rule else [f"p[{name}]" for name in outline.candidates]
-        return list(dict.fromkeys([*outline.parameters, *deciding]))
+        return [name for name in dict.fromkeys([*outline.parameters, *deciding]) if name not in outline.constants]
 
-    def trials_per_chunk(self, problem: Regression) -> int:
+    def trials_per_chunk(self, problem: Problem) -> int:
         slow = any(engine.backend != "torch" for engine in self.engines)
         most = SLOW_TRIALS_PER_CHUNK if slow else MOST_TRIALS_PER_CHUNK
         return min(most, chunk_size(problem, self.ess, len(self.quantities(problem))))
 
-    def settings(self, model: RegressionModel) -> Json:
+    def fit(
+        self, trials: Problem, seed: list[int], keep: Callable[[Batch], Arrays]
+    ) -> tuple[dict[str, Arrays], Failures]:
+        """What is kept of each engine's fits. One that raises costs only itself."""
+        kept, failures = {}, {}
+        for engine in self.engines:
+
+            def data_of(_: int, trial: Problem, engine: Engine = engine) -> object:
+                return data_for(engine, self.problem, trial)
+
+            try:
+                kept[engine.name] = fit_batch(trials, engine, seed, self.ess, self.quantities(trials), keep, data_of)
+            except Exception as error:
+                failures[engine.name] = f"{type(error).__name__}: {error}"
+        return kept, failures
+
+    def settings(self, model: object, data: object = None) -> Json:
         """All that the trials depend on. The data's digest stands for the rows that `where` picked."""
-        problem = self.problem
-        found: Json = {
-            "data": problem.table.digest(),
-            "model": model.model_dump(exclude={"where"}),
-            "candidates": list(problem.outline.candidates.items()),
-            "decision": self.rule and dict(self.rule),
-            "parameters": problem.outline.parameters,
-            "engines": self.names,
-            "ess": self.ess,
-        }
+        problem, outline = self.problem, self.problem.outline
+        found: Json = {"candidates": list(outline.candidates.items()), "decision": self.rule and dict(self.rule)}
+        found |= {"parameters": outline.parameters, "engines": self.names, "ess": self.ess}
+        if code := {engine.name: fingerprint(engine.settings) for engine in self.engines if engine.own}:
+            found["code"] = code
+        if not (isinstance(problem, Regression) and isinstance(model, RegressionModel)):
+            return found | {"model": fingerprint(model, data)}
         if isinstance(problem.mean, Curve) and problem.mean.encoder.terms and problem.family.link is not IDENTITY:
             found["effects"] = "averaged over subjects"  # those of 0.1.0 were not, so its chunks must not serve
-        return found
+        return found | {"data": problem.table.digest(), "model": model.model_dump(exclude={"where"})}
 
 
 @dataclass(repr=False)
-class Study(html.Shown):
+class Study(html.Shown, Generic[Bound]):
+    """`failures` says what each engine raised, if it did. Such an engine has no results."""
+
     kind: ClassVar[str]
-    plan: Plan
+    plan: Plan[Bound]
     settings: Calibration
     seed: int
+    failures: Failures
 
     @property
     @abstractmethod
@@ -123,32 +145,41 @@ class Study(html.Shown):
         """The results as a tidy table."""
 
     @property
-    def model(self) -> RegressionModel:
-        """As the analysis file states it."""
-        return self.plan.problem.model.resolved(self.plan.problem.priors)
+    def finished(self) -> dict[str, int]:
+        """The engines that did not fail, each with its place in the sums."""
+        return {name: at for at, name in enumerate(self.plan.names) if name not in self.failures}
 
-    def data(self) -> pd.DataFrame | None:
-        """What the analysis file needs beside it, if the data came from no file."""
-        return self.plan.problem.table.as_given()
+    def stated(self, problem: Regression) -> tuple[RegressionModel, Callable[[], pd.DataFrame | None]]:
+        """The model as the analysis file states it, and the table that goes beside that."""
+        return problem.model.resolved(problem.priors), problem.table.as_given
 
     @abstractmethod
     def as_json(self) -> Json: ...
+
+    def _recipe(self) -> Recipe | None:
+        """None if the study ran the user's own code, which no analysis file can hold."""
+        plan, problem = self.plan, self.plan.problem
+        if not isinstance(problem, Regression) or any(engine.own for engine in plan.engines):
+            return None
+        model, table = self.stated(problem)
+        keys = {"seed": self.seed, "engines": plan.names, "decision": plan.rule, self.kind: self.settings}
+        defaults = {name: text for name, text in problem.priors.default_texts().items() if name in model.priors}
+        return Recipe(model, table, defaults, problem.outline.candidates, keys)
 
     def save(
         self, folder: str | PathLike[str], *, inputs: Iterable[Path] = (), analysis: Analysis | None = None
     ) -> Path:
         """Write the report, the results, the table and the analysis file. Returns the report's path."""
-        plan, problem, model, output = self.plan, self.plan.problem, self.model, Folder(Path(folder), inputs)
-        facts: Json = {"study": self.kind, "trials": self.settings.trials, "seed": self.seed}
-        keys = {"seed": self.seed, "engines": plan.names, "decision": plan.rule, self.kind: self.settings}
-        defaults = {name: text for name, text in problem.priors.default_texts().items() if name in model.priors}
-        recipe = Recipe(model, self.data, defaults, problem.outline.candidates, keys)
+        problem, output = self.plan.problem, Folder(Path(folder), inputs)
+        facts: Json = {"study": self.kind, "trials": self.settings.trials, "seed": self.seed, "failures": self.failures}
+        facts["data_sha256"] = problem.table.digest() if isinstance(problem, Regression) else None
         with output.writing() as draft:
             (draft / REPORT).write_text(html.document(self.page()), encoding="utf-8")
-            write_json(facts | {"data_sha256": problem.table.digest()} | self.as_json(), draft / RESULTS)
+            write_json(facts | self.as_json(), draft / RESULTS)
             harmless = self.table.map(_not_a_formula).rename(columns=_not_a_formula)
             harmless.to_csv(draft / f"{self.kind}.csv", index=False)
-            recipe.write(output, draft, analysis)
+            if recipe := self._recipe():
+                recipe.write(output, draft, analysis)
         return output.path / REPORT
 
 

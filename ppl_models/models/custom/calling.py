@@ -75,6 +75,21 @@ def running(library: str) -> Iterator[None]:
         raise InputError(f"The {library} model raised {type(error).__name__}: {first_line}") from error
 
 
+def stacked(points: Sequence[Point]) -> Point:
+    """Each variable as (draw, ...)."""
+    return {name: np.stack([point[name] for point in points]) for name in points[0]} if points else {}
+
+
+def cannot_simulate(cause: str) -> InputError:
+    return InputError(f"Calibration draws truths and data from the model, and cannot here: {cause}.")
+
+
+def improper(name: str, observed: bool) -> InputError:
+    if observed:
+        return cannot_simulate(f"the distribution of {name!r} has no way to draw")
+    return cannot_simulate(f"{name!r} has an improper prior, or one that has no way to draw. Give it a proper one")
+
+
 def discrete(name: str) -> InputError:
     advice = "The engines need continuous ones, so sum it out."
     return InputError(f"Variable {name!r} is discrete and not observed. {advice}")

@@ -1,7 +1,8 @@
 """What can be read from the user's PyMC model, and the checks that it must pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pymc as pm
@@ -14,6 +15,7 @@ from torch import Tensor
 from ppl_models.backends.pymc_target import QUICK, PymcDensity, Rows, pieces
 from ppl_models.core import InputError, Scale
 from ppl_models.models.custom.calling import Call, Point, discrete, impossible, repeated, running
+from ppl_models.models.custom.pymc_outcomes import PymcOutcomes, observing, shared_name
 
 SCALES: dict[str, Scale] = {"log": "log", "logodds": "logit", "simplex": "logit"}
 TRIES = 200  # points at which to look for some density
@@ -29,10 +31,36 @@ class PymcSide:
                 call.require_data(self.observes, [each.name for each in model.free_RVs])
             self.density = PymcDensity(model)
             self._check_data()
+        self.function, self.outcomes, self._derivations = given, PymcOutcomes(self.density), dict[object, Rows]()
         self.shapes = {each.name: self.density.shapes[each.name] for each in model.free_RVs}
         self.derived = {each.name: self.density.shapes[each.name] for each in model.deterministics}
         transforms = {each.name: getattr(model.rvs_to_transforms[each], "name", "") for each in model.free_RVs}
         self.scales = {name: SCALES.get(transform, "linear") for name, transform in transforms.items()}
+
+    def given(self, data: object) -> Self:
+        return type(self)(self.function, data)
+
+    def observing(self, outcomes: Point) -> Self:
+        return type(self)(self.model_observing(outcomes), None)
+
+    def model_observing(self, outcomes: Point) -> pm.Model:
+        return observing(self.model, outcomes)
+
+    def inputs(self, outcomes: Point) -> Point:
+        """What sets such a model apart, once it is compiled."""
+        return {shared_name(name): values for name, values in outcomes.items()}
+
+    def axes(self, shapes: dict[str, tuple[int, ...]]) -> dict[str, dict[str, Sequence[object]]]:
+        """Of those variables that have a name for each dimension."""
+        found = {}
+        for name, shape in shapes.items():
+            dims = self.model.named_vars_to_dims.get(name, ())
+            axes = {
+                dim: self.model.coords.get(dim) or range(size) for dim, size in zip(dims, shape, strict=False) if dim
+            }
+            if shape and tuple(map(len, axes.values())) == shape:
+                found[name] = axes
+        return found
 
     @cached_property
     def _terms_function(self) -> tuple[list[str], Callable[..., list[np.ndarray]]]:
@@ -67,21 +95,24 @@ class PymcSide:
 
     def random_points(self, count: int) -> list[Point]:
         moved = np.random.default_rng(0).normal(self.density.start, 1, (count, len(self.density.start)))
-        values = pieces(self.density.constrain(moved), list(self.shapes.values()))
-        return [dict(zip(self.shapes, point, strict=True)) for point in zip(*values, strict=True)]
+        return [self.point(each) for each in self.density.constrain(moved)]
+
+    def point(self, flat: Tensor | np.ndarray) -> Point:
+        values = pieces(np.asarray(flat)[None], list(self.shapes.values()))
+        return {name: each[0] for name, each in zip(self.shapes, values, strict=True)}
 
     def log_densities(self, point: Point) -> dict[str, float]:
         """Each variable's term, which is not finite outside its support."""
         coordinates = self.density.unconstrain(np.concatenate([np.ravel(point[name]) for name in self.shapes])[None])
         return {name: float(term.sum()) for name, term in self._terms(coordinates[0]).items()}
 
-    @cached_property
-    def _derive(self) -> Rows:
-        return self.density.of_free(self.model.deterministics)
-
-    def derive(self, values: Tensor) -> Tensor:
-        """The deterministic variables, flattened, from the flattened free ones (1, parameter, draw)."""
-        return torch.as_tensor(self._derive(values[0].numpy().T)).T[None]
+    def derive(self, values: Tensor, names: tuple[str, ...]) -> Tensor:
+        """These deterministic variables, flattened, from the flattened free ones (parameter, draw)."""
+        if names not in self._derivations:
+            self._derivations[names] = self.density.of_free([self.model[name] for name in names])
+        # In blocks, since a small result may come from a mean for each row of the data.
+        blocks = values.T.split(max(2**22 // self.density.terms, 1))
+        return torch.as_tensor(np.vstack([self._derivations[names](block.numpy()) for block in blocks])).T
 
 
 def _supported(model: object) -> pm.Model:

@@ -18,10 +18,10 @@ from torch.distributions import ComposeTransform, Independent, TransformedDistri
 from torch.distributions.constraints import Constraint
 from torch.distributions.utils import lazy_property
 
-from ppl_models.backends.pyro_target import Distribution, Message, PyroDensity, sample_sites
+from ppl_models.backends.pyro_target import Distribution, Message, PyroDensity, Trace, sample_sites
 from ppl_models.backends.target import Target
 from ppl_models.core import Outline
-from ppl_models.models.custom.calling import discrete
+from ppl_models.models.custom.calling import Call, discrete
 from ppl_models.models.custom.torch_mode import UsersTorch
 
 Bound = Tensor | float | None
@@ -40,10 +40,20 @@ class AsTensors(Messenger):
 
 
 class UsersDensity(PyroDensity):
-    def __init__(self, model: Callable[[], object]) -> None:
+    def __init__(self, call: Call) -> None:
+        self.call = call
         self.writes = False  # whether the model writes a parameter into a tensor of its own
         self.validates = False  # whether torch's validation watches the log densities that it computes by hand
-        super().__init__(AsTensors()(model))
+        super().__init__(AsTensors()(call))
+
+    @property
+    def declaration(self) -> Callable[..., object]:
+        return self.call.function
+
+    def called_alike(self, guide: Callable[..., object], data: object) -> Callable[[], object]:
+        return replace(
+            Call.of(self.call.function, data) if self.call.arguments.arguments else self.call, function=guide
+        )
 
     def support(self, prior: Distribution) -> constraints.Constraint:
         base = prior
@@ -77,12 +87,12 @@ class UsersDensity(PyroDensity):
         self.mode = UsersTorch(torch.zeros_like(point[0]) if self.writes and point is not None else None)
         return self.mode
 
-    def log_density(self, z: Tensor) -> Tensor:
+    def score(self, run: Callable[[], tuple[Trace, Tensor]]) -> Tensor:
         torch.distributions.Distribution.set_default_validate_args(self.validates)  # `plain_pyro` puts it back
-        trace, jacobian = self.trace(z)
+        trace, term = run()
         ruled_out = [~valid for valid in self.mode.valid] + [undefined(site) for site in sample_sites(trace).values()]
         torch.distributions.Distribution.set_default_validate_args(False)
-        return (trace.log_prob_sum() + jacobian).masked_fill(torch.stack(ruled_out).any(), -math.inf)
+        return (trace.log_prob_sum() + term).masked_fill(torch.stack(ruled_out).any(), -math.inf)
 
     def over_points(self, function: Callable[[Tensor], Tensor], width: int) -> Callable[[Tensor], Tensor]:
         """A point at which the model raises, as a validation or a factorisation may, costs only itself."""
@@ -96,7 +106,7 @@ class UsersDensity(PyroDensity):
                     return torch.cat([evaluate(half) for half in points.chunk(2, -1)], -1)
                 if not isinstance(error, ValueError | torch.linalg.LinAlgError):
                     raise
-                return math.nan * (points[:, :1].expand(1, width, 1) if width else points[:, 0])
+                return math.nan * (points[:, :1].expand(-1, width, 1) if width else points[:, 0])
 
         return evaluate
 

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pyro
@@ -16,6 +17,7 @@ from ppl_models.core import InputError, Scale
 from ppl_models.models.custom import pyro_density as bounds
 from ppl_models.models.custom.calling import Call, Point, first_bad, impossible, repeated, running
 from ppl_models.models.custom.pyro_density import UsersDensity
+from ppl_models.models.custom.pyro_outcomes import PyroOutcomes
 
 MOST_TRIES = 2**14  # points at which to look for some density
 
@@ -35,49 +37,51 @@ class PyroSide:
         if obstacle:
             message = f"The Pyro model cannot be vectorised, so it runs point by point and slowly. {obstacle}."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        self.model = density.model
+        self.function, self.model, self.outcomes = model, density.model, PyroOutcomes(density)
         self.shapes = {name: tuple(site.shape) for name, site in density.sites.items()}
         self.scales = {name: _scale(site.support) for name, site in density.sites.items()}
         nodes = [node for node in density.first_trace.nodes.values() if node.get("infer", {}).get("_deterministic")]
         self.derived = {node["name"]: tuple(node["value"].shape) for node in nodes}
 
+    def given(self, data: object) -> Self:
+        return type(self)(self.function, data)
+
+    def observing(self, outcomes: Point) -> Self:
+        tensors = {name: torch.as_tensor(values) for name, values in outcomes.items()}
+        return type(self)(lambda: poutine.condition(self.model, tensors)(), None)
+
     def random_points(self, count: int) -> list[Point]:
         noise = torch.as_tensor(np.random.default_rng(0).normal(0, 0.7, (count, self.density.dimension)))
-        values = self.density.over_points(partial(self.density.values, sites=self.shapes), self._count(self.shapes))
+        values = self.density.over_points(partial(self.density.values, sites=self.shapes), _count(self.shapes.values()))
         return [self.point(each) for each in values(noise.T[None])[0].T.detach()]
 
     def point(self, flat: Tensor) -> Point:
-        return {name: value.numpy() for name, value in self._split(flat).items()}
+        return {name: value.numpy() for name, value in self.density.split(flat).items()}
 
     def log_densities(self, point: Point) -> dict[str, float]:
         """Each variable's term, which is minus infinity outside its support."""
         with private_pyro(0), self.density.context():
-            trace = self._trace({name: torch.as_tensor(value) for name, value in point.items()})
+            trace = self.density.trace_at(torch.cat([torch.as_tensor(point[name]).reshape(-1) for name in self.shapes]))
             trace.compute_log_prob()
             sites = sample_sites(trace)
             outside = {name for name in self.shapes if not sites[name]["fn"].support.check(sites[name]["value"]).all()}
             outside |= {name for name, site in sites.items() if bounds.undefined(site)}
         return {name: -np.inf if name in outside else float(site["log_prob_sum"]) for name, site in sites.items()}
 
-    def _trace(self, values: dict[str, Tensor]) -> Trace:
-        return poutine.trace(poutine.condition(self.model, values)).get_trace()
-
-    def _split(self, flat: Tensor) -> dict[str, Tensor]:
-        pieces = flat.split([math.prod(shape) for shape in self.shapes.values()])
-        return {name: piece.reshape(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
-
-    @staticmethod
-    def _count(shapes: dict[str, tuple[int, ...]]) -> int:
-        return sum(map(math.prod, shapes.values()))
-
-    def derive(self, values: Tensor) -> Tensor:
-        """The deterministic sites, flattened, from the flattened variables (1, parameter, draw)."""
+    def derive(self, values: Tensor, names: tuple[str, ...]) -> Tensor:
+        """These deterministic sites, flattened, from the flattened variables (parameter, draw)."""
 
         def at_point(flat: Tensor) -> Tensor:
-            nodes = self._trace(self._split(flat)).nodes
-            return torch.cat([nodes[name]["value"].reshape(-1).double() for name in self.derived])
+            nodes = self.density.trace_at(flat).nodes
+            return torch.cat([nodes[name]["value"].reshape(-1).double() for name in names])
 
-        return self.density.over_points(at_point, self._count(self.derived))(values).detach()
+        return self.density.over_points(at_point, _count(self.derived[name] for name in names))(values[None])[
+            0
+        ].detach()
+
+
+def _count(shapes: Iterable[tuple[int, ...]]) -> int:
+    return sum(map(math.prod, shapes))
 
 
 def _scale(support: torch.distributions.constraints.Constraint) -> Scale:

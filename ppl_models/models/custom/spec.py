@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from ppl_models.core import InputError
+from ppl_models.core import InputError, unknown
 from ppl_models.problem import Problem
 
 
@@ -13,10 +14,12 @@ class Custom:
 
     `pyro` is a Pyro model, and `pymc` a `pm.Model` or a function that returns one. A function is called with
     the data given to `fit` or `compare`: as its arguments if they are a tuple or a mapping of those, and else whole.
+    `keep` names large deterministic variables, such as a mean for each row, which are otherwise left out.
     """
 
     pyro: Callable[..., object] | None = None
     pymc: object = None
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.pyro is None and self.pymc is None:
@@ -39,4 +42,8 @@ class Custom:
             in_pymc = PymcSide(self.pymc, data)
             if data is not None and self.pyro is None and in_pymc.model is self.pymc:
                 raise InputError("A pm.Model holds its own data. Use `pm.set_data`, or give a function of the data.")
-        return CustomProblem(in_pyro, in_pymc)
+        kept = [self.keep] if isinstance(self.keep, str) else self.keep
+        for name in kept:
+            if name not in (known := (in_pyro or in_pymc).derived):  # type: ignore[union-attr]
+                raise unknown("deterministic variable to keep:", name, known)
+        return CustomProblem(in_pyro, in_pymc, data, [*kept, *wanted], partial(self.bind, data, None, wanted))

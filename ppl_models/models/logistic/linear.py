@@ -63,6 +63,13 @@ class Linear:
         scales = priors.scales | self.derived_scales(priors)
         return Outline("Logistic risk model", list(priors.free), priors.sites, scales, self.candidates)
 
+    def sums(self, observed: Observed, priors: Priors) -> dict[str, tuple[float, dict[str, float]]]:
+        """The centred intercept, from the usual one."""
+        means = dict(zip(self.encoder.terms, observed.term_means[0].tolist(), strict=True))
+        free = {term: mean for term, mean in means.items() if term in priors.free}
+        fixed = sum(mean * value for term, mean in means.items() if isinstance(value := priors[term], float))
+        return {"centred_intercept": (fixed, {"intercept": 1.0} | free)} if self.centred else {}
+
     def groupings(self, table: Columns, observed: Observed, fitted: np.ndarray) -> Arrays:
         """Values by which to bin the rows in predictive checks."""
         columns = {name: table[name] for name in self.encoder.numeric}

@@ -1,0 +1,58 @@
+"""Pyro's normalising-flow autoguide, which starts as the Laplace approximation and learns to bend it."""
+
+import warnings
+
+import numpy as np
+import torch
+from pyro.distributions import ComposeTransformModule, transforms
+from pyro.infer.autoguide import AutoNormalizingFlow
+from pyro.nn import AutoRegressiveNN
+from torch import Tensor
+
+from ppl_models.backends.pyro_target import private_pyro
+from ppl_models.core import whole_number
+from ppl_models.engines.engine import Job, Source
+from ppl_models.engines.gaussian_draws import WEIGHTED_DRAWS
+from ppl_models.engines.guide_training import source_of_guide, train
+from ppl_models.engines.pyro_svi import particle_elbo, standardised
+from ppl_models.numerics.modes import gaussian_root, starting_modes
+from ppl_models.numerics.noise import Noise
+
+SMALL = 1e-3  # the first weights, so that each layer is nearly the identity
+
+
+def flow(dimension: int) -> ComposeTransformModule:
+    """A spline skews each coordinate. Two inverse autoregressive layers, in opposite orders, make them depend."""
+    spline = transforms.Spline(dimension, count_bins=8, bound=4.0, order="quadratic")
+    layers, order = [spline], torch.arange(dimension)
+    for parameter in spline.parameters():
+        parameter.data *= SMALL
+    spline.unnormalized_derivatives.data += np.log(np.e - 1)  # a slope of 1, after the softplus
+    for permutation in (order, order.flip(0)):
+        with warnings.catch_warnings(action="ignore"):  # that one dimension has nothing to depend on
+            network = AutoRegressiveNN(dimension, [max(32, 2 * dimension)], [1, 1], permutation, True, torch.nn.ELU())
+        for parameter in [*network.layers[-1].parameters(), *network.skip_layer.parameters()]:
+            parameter.data *= SMALL
+        layers.append(transforms.AffineAutoregressive(network))
+    return ComposeTransformModule(layers)
+
+
+def start(job: Job, random: np.random.Generator, steps: int = 4000) -> Source:
+    steps = whole_number("steps", steps, 1, 10**7)
+    density, noise = job.problem.pyro_density(), Noise(random, torch.device("cpu"))
+    target = density.target(job.problem.outline)
+    with private_pyro(int(random.integers(2**63))) as store, torch.enable_grad():
+        mode, axes = starting_modes(target, 4, noise, job.search).best()
+        scale = gaussian_root(axes, mean_field=False)
+        model = standardised(target, mode, scale)
+        guide = AutoNormalizingFlow(model, flow)
+        level, trace = train(model, guide, particle_elbo(target, density.plate_depth), steps)
+    log_volume = float(scale[0].diagonal().log().sum())
+
+    def propose(count: int) -> tuple[Tensor, Tensor]:
+        q = guide.get_posterior()
+        standard = q.sample((count,))
+        log_q, points = q.log_prob(standard)[:WEIGHTED_DRAWS] - log_volume, mode + scale @ standard.T
+        return target.constrain(points)[0], target.log_density(points[..., :WEIGHTED_DRAWS])[0] - log_q
+
+    return source_of_guide(propose, store, random, level, [each + log_volume for each in trace])

@@ -1,0 +1,129 @@
+"""The `hamiltonian` move, tuned from many chains at once.
+
+A data set's chains share their axes, their step and the length of a slide, and so move as one tensor. Warm-up learns
+all three, and they are frozen before any draw is kept.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_models.backends.target import Target
+from ppl_models.core import InputError, whole_number
+from ppl_models.engines import hamiltonian
+from ppl_models.engines.engine import Chains, Job, Source
+from ppl_models.engines.hamiltonian import State, state_at
+from ppl_models.numerics.metric import longest_sd, rounder_axes
+from ppl_models.numerics.mixture import Mixture
+from ppl_models.numerics.modes import Laplace, starting_modes
+from ppl_models.numerics.noise import Noise
+
+QUARTER_TURN = math.pi / 2  # in sds: a slide of this length forgets where in a Gaussian it began
+ROUNDS = (0.08, 0.08, 0.14, 0.2, 0.3, 0.2)  # shares of the warm-up. The last tunes only the step
+MOST_LEAPS, EARLY_LEAPS = 64, 16  # in one move
+SHORTENINGS, SHORTER = 4, 0.6  # of the step, after a divergence
+STRAGGLERS = 0.05  # of a batch's data sets, for which the others do not wait
+
+
+@dataclass(frozen=True)
+class Kernel:
+    axes: Tensor  # (dataset, dimension, dimension)
+    step: Tensor  # (dataset,), along the axes
+    length: Tensor  # of a slide
+
+
+def move(
+    target: Target, state: State, kernel: Kernel, noise: Noise, most_leaps: int = MOST_LEAPS
+) -> tuple[State, Tensor, Tensor]:
+    """Of a random length, since a fixed one could bring some direction back to its start every time."""
+    jitter = 0.5 + noise.uniform(1)
+    needed = (kernel.length / kernel.step).quantile(1 - STRAGGLERS).clamp(max=most_leaps)
+    leaps = math.ceil(jitter * needed)
+    step = torch.minimum(kernel.step, jitter * kernel.length / leaps)
+    return hamiltonian.move(target, state, step[:, None, None] * kernel.axes, leaps, noise)
+
+
+def first_state(target: Target, modes: Laplace, chains: int, noise: Noise) -> State:
+    """Around the modes, by their mass. A chain without density might never find any, so it starts at the best one."""
+    weight = modes.log_mass.softmax(1).nan_to_num(1 / len(modes))
+    points = Mixture(weight[..., None], modes.mode, modes.root, df=30).sample(chains, noise)
+    return state_at(target, points.where(target.log_density(points).isfinite()[:, None], modes.best()[0]))
+
+
+def without_stuck_chains(target: Target, state: State, acceptance: Tensor) -> State:
+    """One that began on a slope too steep for the others' step would never move. It joins the liveliest."""
+    best, liveliest = acceptance.max(1, keepdim=True)
+    stuck = acceptance < best / 4
+    return state_at(target, state.point.where(~stuck[:, None], state.point.take_along_dim(liveliest[:, None], 2)))
+
+
+def warm_up(target: Target, modes: Laplace, chains: int, moves: int, aim: float, noise: Noise) -> tuple[State, Kernel]:
+    state, ones = first_state(target, modes, chains, noise), torch.ones_like(modes.log_mass[:, 0])
+    kernel = Kernel(modes.best()[1], ones / target.dimension**0.25 / 2, QUARTER_TURN * ones)
+    for count, share in enumerate(ROUNDS):
+        visited, probabilities = [], []
+        for turn in range(math.ceil(share * moves)):
+            state, probability, _ = move(target, state, kernel, noise, EARLY_LEAPS if count < 3 else MOST_LEAPS)
+            change = 2 * (probability.mean(1) - aim) / math.sqrt(1 + turn)
+            kernel = replace(kernel, step=(kernel.step * change.exp()).minimum(kernel.length))
+            visited.append(state)
+            probabilities.append(probability)
+        if count == len(ROUNDS) - 1:
+            break
+        settled = visited[len(visited) // 4 :]
+        points = torch.cat([each.point for each in settled], -1)
+        axes = rounder_axes(kernel.axes, points, torch.cat([each.gradient for each in settled], -1))
+        kernel = Kernel(axes, kernel.step, QUARTER_TURN * longest_sd(axes, points).clamp(min=1))
+        state = without_stuck_chains(target, state, torch.stack(probabilities).mean(0))
+    return state, kernel
+
+
+def run(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise, give_up: bool) -> Chains:
+    """It may `give_up` at a divergence, and then returns shorter chains."""
+    path, probabilities, divergences = [], [], []
+    diverged = torch.zeros_like(kernel.step, dtype=torch.bool)
+    while len(path) < moves and not (give_up and diverged.double().mean() > STRAGGLERS):
+        state, probability, diverging = move(target, state, kernel, noise)
+        path.append(state.point)
+        probabilities.append(probability)
+        divergences.append(diverging)
+        diverged |= diverging.any(1)
+    return Chains(torch.stack(path, -1), torch.cat(probabilities, 1).mean(1), torch.stack(divergences, -1))
+
+
+def sample(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise) -> tuple[Chains, Kernel]:
+    """Divergences call for a shorter step. If even the shortest has them, the first step shows them most cheaply."""
+    shorter = kernel
+    for _ in range(SHORTENINGS + 1):
+        chains = run(target, state, shorter, moves, noise, give_up=True)
+        if chains.values.shape[-1] == moves:
+            return chains, shorter
+        assert chains.diverging is not None
+        shorter = replace(shorter, step=shorter.step * torch.where(chains.diverging.any(2).any(1), SHORTER, 1))
+    return run(target, state, kernel, moves, noise, give_up=False), kernel
+
+
+def start(job: Job, random: np.random.Generator, chains: int | None = None, target_accept: float = 0.85) -> Source:
+    chains = None if chains is None else whole_number("chains", chains, 2, 2**16)
+    if not 0 < target_accept < 1:
+        raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    target = job.problem.target(job.device)
+    target = target.rounder or target
+    noise = Noise(random, target.device)
+    modes = starting_modes(target, 4, noise, job.search)
+    affordable = int(np.clip(2**15 // target.terms, 16, 64))  # beyond that, a further chain costs its full price
+
+    @torch.no_grad()
+    def draw(count: int) -> Chains:
+        width = chains or int(np.clip(count // 512, 4, affordable))
+        moves = math.ceil(count / width)
+        state, kernel = warm_up(target, modes, width, int(np.clip(moves // 3, 150, 600)), target_accept, noise)
+        found, kernel = sample(target, state, kernel, moves, noise)
+        values = target.in_blocks(target.constrain, found.values.flatten(2)).unflatten(2, (width, moves))
+        settings = {"step": round(float(kernel.step[0]), 4), "length": round(float(kernel.length[0]), 2)}
+        return replace(found, values=values, settings=settings)
+
+    return draw
