@@ -19,7 +19,7 @@ from torch.distributions.constraints import Constraint
 
 from ppl_models.backends.target import Target, by_autograd, centre_and_spread
 from ppl_models.backends.threads import GLOBAL_STATE
-from ppl_models.backends.tracing import Gradient, Traced
+from ppl_models.backends.tracing import OfPoints, Traced
 from ppl_models.core import Outline
 
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
@@ -106,7 +106,7 @@ class PyroDensity:
     def with_outcomes(self, outcomes: Mapping[str, np.ndarray]) -> Self:
         batch = copy.copy(self)
         batch.outcomes = {name: torch.as_tensor(array) for name, array in outcomes.items()}
-        vars(batch).pop("gradient", None)
+        vars(batch).pop("_densities", None)
         return batch
 
     def context(self, point: Tensor | None = None) -> AbstractContextManager[object]:
@@ -201,11 +201,18 @@ class PyroDensity:
 
         return evaluate
 
+    def quickened(self, function: OfPoints) -> OfPoints:
+        return plain_pyro()(Traced(function, self.datasets * self.terms)) if self.vectorised else function
+
     @cached_property
-    def gradient(self) -> Gradient:
-        """Pyro's handlers cost several times what a small model's arithmetic does, and a trace leaves them out."""
-        direct = partial(by_autograd, self.over_points(self.log_density, 0))
-        return plain_pyro()(Traced(direct)) if self.vectorised else direct
+    def _densities(self) -> tuple[OfPoints, OfPoints]:
+        """Without the gradient and with it. They are kept, so that the engines share their traces."""
+        direct = self.over_points(self.log_density, 0)
+        return self.quickened(lambda points: (direct(points),)), self.quickened(partial(by_autograd, direct))
+
+    @property
+    def datasets(self) -> int:
+        return max(map(len, self.outcomes.values()), default=1)
 
     @property
     def terms(self) -> int:
@@ -226,8 +233,10 @@ class PyroDensity:
             scaled = [(free[name] - site.centre) / site.spread for name, site in self.sites.items()]
             return torch.cat([each.reshape(-1) for each in scaled])
 
-        density = self.over_points(self.log_density, 0)
+        def density(points: Tensor) -> Tensor:
+            return self._densities[0](points)[0]
+
         forth, back = self.over_points(constrain, len(order)), self.over_points(unconstrain, self.dimension)
         units = torch.cat([site.spread.reshape(-1) for site in self.sites.values()])
-        units = units[:, None].expand(max(map(len, self.outcomes.values()), default=1), -1, 1)
-        return Target(density, forth, back, units, self.terms, threadsafe=False, gradient=self.gradient)
+        units = units[:, None].expand(self.datasets, -1, 1)
+        return Target(density, forth, back, units, self.terms, threadsafe=False, gradient=self._densities[1])

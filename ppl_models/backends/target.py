@@ -32,7 +32,7 @@ def by_autograd(density: Callable[[Tensor], Tensor], points: Tensor) -> tuple[Te
         return value.detach(), torch.autograd.grad(value.sum(), leaf)[0]
 
 
-def differentiable(with_gradient: Callable[[Tensor], tuple[Tensor, Tensor]], points: Tensor) -> Tensor:
+def differentiable(with_gradient: Callable[[Tensor], tuple[Tensor, ...]], points: Tensor) -> Tensor:
     """A log density for autograd to go on from, in bounded memory: its value, plus its slope times zero.
 
     A point without density has no slope, and so does not spoil the others' step.
@@ -57,7 +57,7 @@ class Target:
     unfamiliar: bool = False  # a user's own, which may have any number of modes, anywhere
     threadsafe: bool = True
     rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
-    gradient: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None  # with the density, if not by plain autograd
+    gradient: Callable[[Tensor], tuple[Tensor, ...]] | None = None  # with the density, if not by plain autograd
 
     @property
     def datasets(self) -> int:

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from ppl_models.core import InputError
 
+Result = TypeVar("Result")
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
 GLOBAL_STATE = threading.RLock()  # Pyro's and PyMC's, with which threads take turns
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
@@ -50,7 +52,7 @@ def own_threads(most: int = MOST_CORES) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def in_parallel(function: Callable[[Tensor], Tensor], blocks: Sequence[Tensor]) -> list[Tensor]:
+def in_parallel(function: Callable[[Tensor], Result], blocks: Sequence[Tensor]) -> list[Result]:
     """Without gradients. The pool's own threads see no pool, and so work through their blocks alone."""
-    pool = _pool.get()
+    pool = _pool.get() if len(blocks) > 1 else None
     return list((pool.map if pool else map)(torch.inference_mode()(function), blocks))

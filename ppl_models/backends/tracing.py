@@ -1,42 +1,74 @@
-"""Replaying a torch function from a record of its operations, without the Python that led to them."""
+"""Replaying a torch function from a record of its operations, without the Python that led to them.
 
-from collections import Counter
+Pyro's handlers cost ten times what a small model's arithmetic does. A record holds for one shape, so it is made for a
+block of points, and replayed block by block.
+"""
+
+import warnings
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-WORTH_TRACING = 40  # calls on one shape, which cost about as much as a trace does
-Gradient = Callable[[Tensor], tuple[Tensor, Tensor]]
+from ppl_models.backends.threads import in_parallel
+
+BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 64
+WORTH_TRACING, TERMS_PER_CALL = 40, 2**16  # calls that cost as much as a trace does; terms that cost as much as a call
+OfPoints = Callable[[Tensor], tuple[Tensor, ...]]  # each result has the points along its last dimension
 
 
 class Traced:
-    """For a function that does not branch on its values. A trace holds for one shape of the points."""
+    """For a function that does not branch on its values. It is traced once it has been called enough."""
 
-    def __init__(self, function: Gradient) -> None:
-        self.function = function
-        self.calls: Counter[torch.Size] = Counter()
-        self.replays: dict[torch.Size, Gradient] = {}
+    def __init__(self, function: OfPoints, terms: int) -> None:
+        self.function, self.terms, self.spent = function, terms, 0.0
+        self.width = min(max(BLOCK_TERMS // terms, NARROWEST), WIDEST)
+        self.replay: OfPoints | None = None
 
-    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        points = points.contiguous()
-        self.calls[points.shape] += 1
-        if self.calls[points.shape] == WORTH_TRACING:
-            self.replays[points.shape] = self._replay(points)
+    def __call__(self, points: Tensor) -> tuple[Tensor, ...]:
+        if self.spent < WORTH_TRACING:
+            self.spent += 1 + points.shape[-1] * self.terms / TERMS_PER_CALL
+            if self.spent >= WORTH_TRACING:
+                self.replay = self._record(self._blocks(points)[0])
+        if self.replay is None or points.requires_grad:
+            return self.function(points)
         try:
             with torch.no_grad():
-                return self.replays.get(points.shape, self.function)(points)
+                heavy = self.width * self.terms > BLOCK_TERMS / 2
+                found = list((in_parallel if heavy else map)(self.replay, self._blocks(points)))
         except RuntimeError:  # the function itself can tell which point is to blame
             return self.function(points)
+        return tuple(torch.cat(each, -1)[..., : points.shape[-1]] for each in zip(*found, strict=True))
 
-    def _replay(self, points: Tensor) -> Gradient:
-        """The trace, if it gives the function's own answer at other points."""
+    def _blocks(self, points: Tensor) -> list[Tensor]:
+        """The last is filled up with copies of the first point."""
+        if spare := -points.shape[-1] % self.width:
+            points = torch.cat([points, points[..., :1].expand(-1, -1, spare)], -1)
+        return [block.contiguous() for block in points.split(self.width, -1)]
+
+    @torch.inference_mode(False)
+    def _record(self, block: Tensor) -> OfPoints | None:
+        """None unless it gives the function's own answer at other points."""
         from torch.fx.experimental.proxy_tensor import make_fx  # it takes a second to load
 
+        block = block.detach().clone()
+        others = 0.9 * block.flip(-1) + 0.01
         try:
-            with torch.inference_mode(False):
-                graph, others = make_fx(lambda some: self.function(some))(points.clone()), 0.9 * points.flip(-1)
-            pairs = zip(graph(others), self.function(others), strict=True)
-            return graph if all(torch.allclose(*pair, rtol=1e-10, equal_nan=True) for pair in pairs) else self.function
+            graph = make_fx(lambda points: self.function(points))(block)
+            graph.graph.eliminate_dead_code()
+            graph.recompile()
+            with torch.no_grad():
+                replay = _frozen(graph, block)
+                pairs = zip(replay(others), self.function(others), strict=True)
         except RuntimeError:
-            return self.function
+            return None
+        return replay if all(torch.allclose(*pair, rtol=1e-9, equal_nan=True) for pair in pairs) else None
+
+
+def _frozen(graph: torch.fx.GraphModule, block: Tensor) -> OfPoints:
+    """With its constants folded, and run without Python. TorchScript lacks a few operations."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.jit.freeze(torch.jit.trace(graph, block, check_trace=False).eval())
+    except RuntimeError:
+        return graph

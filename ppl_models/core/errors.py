@@ -23,6 +23,12 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"Unknown {what} {name!r}.{hint} Known: {listed(map(repr, names), 15) or 'none'}.")
 
 
+def described(error: Exception) -> str:
+    """What an engine raised, without the table of shapes that Pyro appends."""
+    message = " ".join(str(error).partition("Trace Shapes:")[0].split())
+    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Items joined by commas, cut short when there are many."""
     words = [str(item) for item in items]

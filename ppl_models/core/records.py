@@ -44,7 +44,7 @@ class Outline:
     @cached_property
     def labels(self) -> dict[str, str]:
         """Each numbered element under its coords. Those that are numbers too would be mistaken for positions."""
-        found = {}
+        found = dict[str, str]()
         for name, axes in self.axes.items():
             numbered = element_names(name, [range(len(labels)) for labels in axes.values()])
             labelled = element_names(name, list(axes.values()))

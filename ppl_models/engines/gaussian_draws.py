@@ -16,7 +16,9 @@ WEIGHTED_DRAWS = 10_000
 ELBO_POINTS = 4_096
 
 
-def source_of(q: Gaussian, target: Target, noise: Noise, converged: Tensor, trace: Sequence[float] = ()) -> Source:
+def source_of(
+    q: Gaussian, target: Target, noise: Noise, converged: Tensor, trace: Sequence[float] = (), **settings: float
+) -> Source:
     @torch.inference_mode()
     def draw(count: int) -> Approximation:
         standard = noise.normal(target.datasets, target.dimension, CHAINS * math.ceil(count / CHAINS))
@@ -24,6 +26,6 @@ def source_of(q: Gaussian, target: Target, noise: Noise, converged: Tensor, trac
         bound = elbo(target.log_density, q, noise.even_normal(target.dimension, min(count, ELBO_POINTS)))
         log_ratios = target.log_density(points[..., first]) - q.log_density_at(standard[..., first])
         values = target.constrain(points).unflatten(2, (CHAINS, -1))
-        return Approximation(values, converged & bound.isfinite(), bound, log_ratios, trace)
+        return Approximation(values, converged & bound.isfinite(), bound, log_ratios, trace, settings)
 
     return draw

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 import torch
+from scipy.ndimage import uniform_filter1d
 
 from ppl_models.backends.pymc_target import plain_target
 from ppl_models.backends.target import Target
@@ -19,7 +20,7 @@ from ppl_models.engines.gaussian_draws import source_of
 from ppl_models.numerics.levelling import has_levelled
 from ppl_models.numerics.noise import Noise
 
-TRACE_POINTS = 200
+SMOOTHING = 100  # steps, each of which has one draw
 PROBE = 1e-4  # in the approximation's sds
 
 
@@ -49,10 +50,9 @@ def start(job: Job, random: np.random.Generator, mean_field: bool = False, steps
 
     shift = _shift(target, job.problem.target(), q) if "pyro" in job.problem.outline.backends else 0.0
     shifted = replace(target, density=lambda points: target.density(points) + shift)
-    trace = [shift - float(some.mean()) for some in np.array_split(fitted.hist, min(TRACE_POINTS, steps))]
+    trace = (shift - uniform_filter1d(fitted.hist, SMOOTHING)).tolist()
     level = torch.tensor([has_levelled(-fitted.hist[-max(steps // 5, 4) :])])
-    source = source_of(q, shifted, Noise(random, target.device), level, trace)
-    return lambda count: replace(source(count), settings={"steps": steps})
+    return source_of(q, shifted, Noise(random, target.device), level, trace, steps=steps)
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Pyro's normalising-flow autoguide, which starts as the Laplace approximation and learns to bend it."""
+"""Pyro's normalising-flow autoguide, which starts as a Gaussian near the posterior and learns to bend it."""
 
 import warnings
 
@@ -17,6 +17,7 @@ from ppl_models.engines.guide_training import source_of_guide, train
 from ppl_models.engines.pyro_svi import particle_elbo, standardised
 from ppl_models.numerics.modes import gaussian_root, starting_modes
 from ppl_models.numerics.noise import Noise
+from ppl_models.numerics.recentring import recentred
 
 SMALL = 1e-3  # the first weights, so that each layer is nearly the identity
 
@@ -24,13 +25,14 @@ SMALL = 1e-3  # the first weights, so that each layer is nearly the identity
 def flow(dimension: int) -> ComposeTransformModule:
     """A spline skews each coordinate. Two inverse autoregressive layers, in opposite orders, make them depend."""
     spline = transforms.Spline(dimension, count_bins=8, bound=4.0, order="quadratic")
-    layers, order = [spline], torch.arange(dimension)
+    layers, order = list[torch.nn.Module]([spline]), torch.LongTensor(range(dimension))
     for parameter in spline.parameters():
         parameter.data *= SMALL
     spline.unnormalized_derivatives.data += np.log(np.e - 1)  # a slope of 1, after the softplus
-    for permutation in (order, order.flip(0)):
+    for permutation in (order, torch.LongTensor(order.flip(0))):
         with warnings.catch_warnings(action="ignore"):  # that one dimension has nothing to depend on
             network = AutoRegressiveNN(dimension, [max(32, 2 * dimension)], [1, 1], permutation, True, torch.nn.ELU())
+        assert network.skip_layer
         for parameter in [*network.layers[-1].parameters(), *network.skip_layer.parameters()]:
             parameter.data *= SMALL
         layers.append(transforms.AffineAutoregressive(network))
@@ -42,7 +44,7 @@ def start(job: Job, random: np.random.Generator, steps: int = 4000) -> Source:
     density, noise = job.problem.pyro_density(), Noise(random, torch.device("cpu"))
     target = density.target(job.problem.outline)
     with private_pyro(int(random.integers(2**63))) as store, torch.enable_grad():
-        mode, axes = starting_modes(target, 4, noise, job.search).best()
+        mode, axes = recentred(target, *starting_modes(target, 4, noise, job.search).best(), noise)
         scale = gaussian_root(axes, mean_field=False)
         model = standardised(target, mode, scale)
         guide = AutoNormalizingFlow(model, flow)

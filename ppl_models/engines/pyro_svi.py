@@ -6,7 +6,6 @@ curvature. The answer is the average of the later steps, never the last one.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pyro
@@ -28,11 +27,13 @@ from ppl_models.core import whole_number
 from ppl_models.engines.elbo import Gaussian
 from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import source_of
-from ppl_models.numerics.modes import Laplace, gaussian_root, starting_modes
+from ppl_models.numerics.modes import gaussian_root, starting_modes
 from ppl_models.numerics.noise import Noise
+from ppl_models.numerics.recentring import recentred
 
 FIRST_RATE, LAST_RATE, DECAY_STEPS = 0.1, 0.01, 200
 CHECK_EVERY, FEWEST_STEPS = 100, 300
+PATIENCE = 600  # steps, after which a narrow guide's mean on a long ridge need only settle in the posterior's sds
 SETTLED = 0.02  # how far two successive averages may typically lie apart, in sds
 
 
@@ -79,16 +80,15 @@ def autoguide(model: Callable[[], None], axes: Tensor, mean_field: bool, rank: i
 
 
 def optimise(
-    target: Target, modes: Laplace, plate_depth: int, mean_field: bool, rank: int | None, steps: int
+    target: Target, mode: Tensor, axes: Tensor, plate_depth: int, mean_field: bool, rank: int | None, steps: int
 ) -> tuple[Gaussian, bool, list[float]]:
-    mode, axes = modes.best()
     scale = gaussian_root(axes, mean_field or bool(rank))  # these families survive only a scaling of each coordinate
     model = standardised(target, mode, scale)
     guide = autoguide(model, axes[0] / scale[0].diagonal()[:, None], mean_field, rank)
+    widths = torch.linalg.solve(scale[0], axes[0]).norm(dim=1)
     rate = FIRST_RATE / max(1, target.dimension / 5) ** 0.5
     adam = {"optimizer": torch.optim.Adam, "optim_args": {"lr": rate, "betas": (0.9, 0.99)}}
-    decay = {"lr_lambda": lambda step: (LAST_RATE / FIRST_RATE) ** min(step / DECAY_STEPS, 1)}
-    scheduler = pyro.optim.LambdaLR(adam | decay)  # type: ignore[attr-defined]
+    scheduler = pyro.optim.LambdaLR(adam | {"lr_lambda": _decay})  # type: ignore[attr-defined]
     svi = SVI(model, guide, scheduler, particle_elbo(target, plate_depth))
 
     log_volume = float(scale[0].diagonal().log().sum())
@@ -98,11 +98,16 @@ def optimise(
         scheduler.step()
         visited.append(_mean_and_root(guide.get_posterior()))
         if len(trace) % CHECK_EVERY == 0 and len(trace) >= FEWEST_STEPS:
-            settled = _has_settled(torch.stack(visited[len(visited) // 3 :]))
+            settled = _has_settled(torch.stack(visited[len(visited) // 3 :]), widths if len(trace) >= PATIENCE else 0)
             if max(trace[-CHECK_EVERY:]) == -math.inf:  # the family reaches beyond the posterior's support
                 break
     mean, root = torch.stack(visited[len(visited) // 3 :]).mean(0).tensor_split([1], dim=1)
     return Gaussian(mode + scale @ mean, scale @ root), settled, trace
+
+
+def _decay(step: int) -> float:
+    """Quickly at first. If the averages have not settled by then, steps that shake less may help."""
+    return (LAST_RATE / FIRST_RATE) ** min(step / DECAY_STEPS, 1) * (FEWEST_STEPS / max(step, FEWEST_STEPS)) ** 2
 
 
 @torch.no_grad()
@@ -110,16 +115,17 @@ def _mean_and_root(q: Distribution) -> Tensor:
     return torch.column_stack([q.mean, q.stddev.diag() if isinstance(q, dist.Independent) else q.scale_tril])
 
 
-def _has_settled(visited: Tensor) -> bool:
+def _has_settled(visited: Tensor, widths: Tensor | float) -> bool:
     """Whether the averages of its two halves lie close, in the sds of each row's coordinate."""
     earlier, later = (half.mean(0) for half in visited.chunk(2))
-    sds = later[:, 1:].norm(dim=1, keepdim=True)
+    sds = later[:, 1:].norm(dim=1, keepdim=True).expand_as(later).clone()
+    sds[:, 0] = sds[:, 0].clamp(min=widths)
     gaps = ((earlier - later).abs() / sds)[later != 0]  # the family holds the others at zero
     return bool(gaps.square().mean().sqrt() < SETTLED and gaps.max() < 4 * SETTLED)
 
 
 def start(
-    job: Job, random: np.random.Generator, mean_field: bool = False, rank: int | str | None = None, steps: int = 4000
+    job: Job, random: np.random.Generator, mean_field: bool = False, rank: int | str | None = None, steps: int = 2000
 ) -> Source:
     steps = whole_number("steps", steps, 1, 10**7)
     density, noise = job.problem.pyro_density(), Noise(random, torch.device("cpu"))
@@ -127,7 +133,6 @@ def start(
     if rank is not None:  # by default the root of the dimension, as in Pyro
         rank = round(target.dimension**0.5) if rank == "auto" else whole_number("rank", rank, 1, target.dimension)
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():
-        modes = starting_modes(target, 4, noise, job.search)
-        q, settled, trace = optimise(target, modes, density.plate_depth, mean_field, rank, steps)
-    source = source_of(q, target, noise, torch.tensor([settled]), trace)
-    return lambda count: replace(source(count), settings={"steps": len(trace)})
+        mode, axes = recentred(target, *starting_modes(target, 4, noise, job.search).best(), noise)
+        q, settled, trace = optimise(target, mode, axes, density.plate_depth, mean_field, rank, steps)
+    return source_of(q, target, noise, torch.tensor([settled]), trace, steps=len(trace))

@@ -20,11 +20,13 @@ from ppl_models.numerics.metric import longest_sd, rounder_axes
 from ppl_models.numerics.mixture import Mixture
 from ppl_models.numerics.modes import Laplace, starting_modes
 from ppl_models.numerics.noise import Noise
+from ppl_models.numerics.recentring import recentred
 
 QUARTER_TURN = math.pi / 2  # in sds: a slide of this length forgets where in a Gaussian it began
 ROUNDS = (0.08, 0.08, 0.14, 0.2, 0.3, 0.2)  # shares of the warm-up. The last tunes only the step
 MOST_LEAPS, EARLY_LEAPS = 64, 16  # in one move
 SHORTENINGS, SHORTER = 4, 0.6  # of the step, after a divergence
+STEPS_PER_CHAIN = 512  # R-hat needs long chains, however many there are
 STRAGGLERS = 0.05  # of a batch's data sets, for which the others do not wait
 
 
@@ -83,7 +85,7 @@ def warm_up(target: Target, modes: Laplace, chains: int, moves: int, aim: float,
 
 def run(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise, give_up: bool) -> Chains:
     """It may `give_up` at a divergence, and then returns shorter chains."""
-    path, probabilities, divergences = [], [], []
+    path, probabilities, divergences = list[Tensor](), [], []
     diverged = torch.zeros_like(kernel.step, dtype=torch.bool)
     while len(path) < moves and not (give_up and diverged.double().mean() > STRAGGLERS):
         state, probability, diverging = move(target, state, kernel, noise)
@@ -91,19 +93,8 @@ def run(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise, 
         probabilities.append(probability)
         divergences.append(diverging)
         diverged |= diverging.any(1)
-    return Chains(torch.stack(path, -1), torch.cat(probabilities, 1).mean(1), torch.stack(divergences, -1))
-
-
-def sample(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise) -> tuple[Chains, Kernel]:
-    """Divergences call for a shorter step. If even the shortest has them, the first step shows them most cheaply."""
-    shorter = kernel
-    for _ in range(SHORTENINGS + 1):
-        chains = run(target, state, shorter, moves, noise, give_up=True)
-        if chains.values.shape[-1] == moves:
-            return chains, shorter
-        assert chains.diverging is not None
-        shorter = replace(shorter, step=shorter.step * torch.where(chains.diverging.any(2).any(1), SHORTER, 1))
-    return run(target, state, kernel, moves, noise, give_up=False), kernel
+    settings = {"step": round(float(kernel.step[0]), 4), "length": round(float(kernel.length[0]), 2)}
+    return Chains(torch.stack(path, -1), torch.cat(probabilities, 1).mean(1), torch.stack(divergences, -1), settings)
 
 
 def start(job: Job, random: np.random.Generator, chains: int | None = None, target_accept: float = 0.85) -> Source:
@@ -114,16 +105,29 @@ def start(job: Job, random: np.random.Generator, chains: int | None = None, targ
     target = target.rounder or target
     noise = Noise(random, target.device)
     modes = starting_modes(target, 4, noise, job.search)
-    affordable = int(np.clip(2**15 // target.terms, 16, 64))  # beyond that, a further chain costs its full price
+    if len(modes) == 1:
+        mode, axes = recentred(target, *modes.best(), noise)
+        modes = replace(modes, mode=mode[:, None], root=axes[:, None])
+    affordable = int(np.clip(2**15 // target.terms, 16, 128))  # beyond that, a further chain costs its full price
+    shortenings = torch.zeros_like(modes.log_mass[:, 0])  # which later runs need too
+
+    def sample(state: State, kernel: Kernel, moves: int) -> Chains:
+        """Divergences call for a shorter step. If even the shortest has them, the first shows them most cheaply."""
+        while shortenings.max() <= SHORTENINGS:
+            found = run(target, state, replace(kernel, step=kernel.step * SHORTER**shortenings), moves, noise, True)
+            if found.values.shape[-1] == moves:
+                return found
+            assert found.diverging is not None
+            shortenings.add_(found.diverging.any(2).any(1))
+        return run(target, state, kernel, moves, noise, give_up=False)
 
     @torch.no_grad()
     def draw(count: int) -> Chains:
-        width = chains or int(np.clip(count // 512, 4, affordable))
+        width = chains or 2 ** int(math.log2(np.clip(count // STEPS_PER_CHAIN, 4, affordable)))
         moves = math.ceil(count / width)
         state, kernel = warm_up(target, modes, width, int(np.clip(moves // 3, 150, 600)), target_accept, noise)
-        found, kernel = sample(target, state, kernel, moves, noise)
+        found = sample(state, kernel, moves)
         values = target.in_blocks(target.constrain, found.values.flatten(2)).unflatten(2, (width, moves))
-        settings = {"step": round(float(kernel.step[0]), 4), "length": round(float(kernel.length[0]), 2)}
-        return replace(found, values=values, settings=settings)
+        return replace(found, values=values)
 
     return draw

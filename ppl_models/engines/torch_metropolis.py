@@ -25,6 +25,7 @@ from ppl_models.numerics.noise import Noise
 ACCEPTANCE = 0.32  # the aim for steps, in the middle of 0.20 to 0.45
 JUMPS_PER_WALK = 31
 STEPS_PER_CHAIN = 256  # R-hat needs long chains, however many there are
+SHOWN_CHAINS, SHOWN_THINNING = 16, 4  # fewer and longer, for a posterior on which jumps are seldom accepted
 COMPONENTS = 3
 BULK = 2**18  # numbers in the jumps that are proposed at once
 
@@ -97,6 +98,20 @@ def warm_up(target: Target, job: Job, chains: int, steps: int, jumps: int, noise
     return state, Kernel(retuned(length, probability.mean(1)) * axes, wider, jumps)
 
 
+def shown_warm_up(target: Target, proposal: Mixture, chains: int, steps: int, noise: Noise) -> tuple[State, Kernel]:
+    """With jumps that were shaped on another sampler's draws. Whatever those were, the chains' target is the same."""
+    axes, length = (
+        proposal.root[:, proposal.weight.argmax()],
+        proposal.root.new_full((1, 1, 1), 2.2 / target.dimension**0.5),
+    )
+    state = scattered_start(target, proposal, proposal.centre[:, proposal.weight.argmax()], chains, noise)
+    for _ in range(3):
+        kernel = Kernel(length * axes, proposal, JUMPS_PER_WALK)
+        state, _, acceptance = run(target, state, kernel, math.ceil(steps / 3), noise)
+        length = retuned(length, acceptance)
+    return state, kernel
+
+
 def retuned(length: Tensor, acceptance: Tensor) -> Tensor:
     """For a Gaussian, acceptance is 2Φ(-c × length), which can be solved for the length that meets the aim."""
     quantile = torch.special.ndtri(acceptance.clamp(0.05, 0.8) / 2)[:, None, None]
@@ -135,17 +150,24 @@ def start(
     if jumps and target.rounder and not job.modes:
         target = target.rounder
     noise = Noise(random, target.device)
+    shown = None if job.shown is None else Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)
 
     @torch.inference_mode()
     def draw(count: int) -> Chains:
-        width = chains or chains_for(count, jumps)
+        width = chains or (SHOWN_CHAINS if shown else chains_for(count, jumps))
         steps = math.ceil(count / width)
         discarded = max(1, round(steps * burn_in / (1 - burn_in)))
-        if step_size is None:
+        if shown:
+            state, kernel = shown_warm_up(target, shown, width, discarded, noise)
+        elif step_size is None:
             state, kernel = warm_up(target, job, width, discarded, jumps, noise)
         else:
             state, kernel = textbook_warm_up(target, width, discarded, step_size, noise)
-        _, path, acceptance = run(target, state, kernel, steps, noise)
+        paths, thinning = [], SHOWN_THINNING if shown else 1
+        for _ in range(thinning):
+            state, path, acceptance = run(target, state, kernel, thinning * math.ceil(steps / thinning), noise)
+            paths.append(path[:, :, ::thinning].contiguous())
+        path = torch.cat(paths, 2)[:, :, :steps]
         values = target.in_blocks(target.constrain, path.mT.flatten(2)).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": jumps})
 

@@ -17,16 +17,16 @@ from ppl_models.engines.elbo import Gaussian, elbo
 from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import source_of
 from ppl_models.numerics.lbfgs import Optimum, maximise
-from ppl_models.numerics.modes import Laplace, gaussian_root, starting_modes
+from ppl_models.numerics.modes import gaussian_root, starting_modes
 from ppl_models.numerics.noise import Noise
+from ppl_models.numerics.recentring import recentred
 
 
 def optimise(
-    target: Target, modes: Laplace, mean_field: bool, standard: Tensor, steps: int
+    target: Target, mode: Tensor, axes: Tensor, mean_field: bool, standard: Tensor, steps: int
 ) -> tuple[Gaussian, Optimum]:
     """The Gaussian with the highest ELBO, on these standard normal columns."""
-    dimension, (mode, axes) = target.dimension, modes.best()
-    first_root = gaussian_root(axes, mean_field)
+    dimension, first_root = target.dimension, gaussian_root(axes, mean_field)
 
     def gaussian(position: Tensor) -> Gaussian:
         """Measured from the Laplace approximation and in its units, so that every variable is near 0."""
@@ -55,6 +55,6 @@ def start(
     if points is None:  # more data make the log posterior more nearly quadratic, for which few are exact
         points = int(np.clip(2**17 // (target.terms * target.datasets), 256, 2048))
     points, iterations = (whole_number("points", points, 8, 2**20), whole_number("iterations", iterations, 1, 10**6))
-    modes = starting_modes(target, 4, noise, job.search)
-    q, optimum = optimise(target, modes, mean_field, noise.even_normal(target.dimension, points), iterations)
+    mode, axes = recentred(target, *starting_modes(target, 4, noise, job.search).best(), noise)
+    q, optimum = optimise(target, mode, axes, mean_field, noise.even_normal(target.dimension, points), iterations)
     return source_of(q, target, noise, optimum.converged, optimum.trace)

@@ -14,7 +14,6 @@ from torch.distributions import biject_to
 
 from ppl_models.backends.pyro_target import Message, PyroDensity, private_pyro, sample_sites
 from ppl_models.backends.target import by_autograd, differentiable
-from ppl_models.backends.tracing import Traced
 from ppl_models.core import InputError, listed, whole_number
 from ppl_models.engines.engine import BareDraws, Job, Source
 from ppl_models.engines.gaussian_draws import WEIGHTED_DRAWS
@@ -92,7 +91,7 @@ def start(job: Job, random: np.random.Generator, factory: Callable[..., Callable
     steps = whole_number("steps", steps, 1, 10**7)
     density, outline = job.problem.pyro_density(), job.problem.outline
     log_p = density.over_points(density.log_joint, 0)
-    with_gradient = Traced(partial(by_autograd, log_p)) if density.vectorised else partial(by_autograd, log_p)
+    with_gradient = density.quickened(partial(by_autograd, log_p))
     with private_pyro(int(random.integers(2**63))) as store, torch.enable_grad():
         sample = Sampler(factory(density.declaration), density, job.data)
         particles = particles_for(density.terms) if sample.vectorised else IN_TURN

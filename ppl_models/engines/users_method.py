@@ -38,7 +38,7 @@ def _parameters(found: Foreign, outline: Outline) -> np.ndarray:
     draws = {names.get(name, name): values for name, values in found.draws.items()}
     for name, (constant, weights) in outline.sums.items():
         if name not in draws and weights.keys() <= draws.keys():
-            draws[name] = constant + sum(weight * draws[term] for term, weight in weights.items())
+            draws[name] = constant + np.sum([weight * draws[term] for term, weight in weights.items()], axis=0)
     if lacking := [name for name in outline.parameters if name not in draws]:
         raise InputError(f"it lacks the model's {listed(lacking)}. It has {listed(found.draws)}.")
     stems = {*map(stem, outline.parameters)}

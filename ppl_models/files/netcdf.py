@@ -4,7 +4,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -26,7 +26,8 @@ from ppl_models.results.sample import Sample
 MOST_LOG_LIKELIHOODS = 50_000_000
 # A name that netCDF or ArviZ would refuse becomes a label along the dimension `quantity`.
 RESERVED = {"chain", "draw", "sample", "row", "quantity", LABELLED, ".", ".."}
-Dims, Coords = dict[str, list[str]], dict[str, list[int] | list[str]]
+Dims = dict[str, list[str]]
+Coords = dict[str, Sequence[object]]
 
 
 def _is_storable(name: str) -> bool:
@@ -55,7 +56,8 @@ def _with_own_axes(outline: Outline, variables: Arrays, dims: Dims, coords: Coor
     names = dict[str, str]()
     for name, axes in outline.axes.items():
         labels = [
-            [*map(int, each)] if np.asarray(each).dtype.kind == "i" else [*map(str, each)] for each in axes.values()
+            np.asarray(each).tolist() if np.asarray(each).dtype.kind == "i" else [*map(str, each)]
+            for each in axes.values()
         ]
         free = all(_is_storable(dim) and dim not in variables for dim in axes)
         if name in variables and free and all(len(set(each)) == len(each) for each in labels):
@@ -63,7 +65,7 @@ def _with_own_axes(outline: Outline, variables: Arrays, dims: Dims, coords: Coor
                 element_names(name, [coords.pop(dim) for dim in dims[name]]), element_names(name, labels), strict=True
             )
             dims[name] = list(axes)
-            coords |= zip(axes, labels, strict=True)  # type: ignore[arg-type]
+            coords |= zip(axes, labels, strict=True)
     return names
 
 

@@ -13,6 +13,8 @@ from torch import Tensor
 
 from ppl_models.numerics.noise import Noise
 
+REFITS, WORTH_MORE = 12, 0.1  # the second in nats
+
 
 def thinned(points: Tensor, enough: int, least_stride: int = 1) -> Tensor:
     """About this many of the columns. The stride is odd, so that it meets each of an even number of chains."""
@@ -42,6 +44,28 @@ class Mixture:
         root = torch.linalg.cholesky(steadied).expand(1, components, -1, -1)
         centre = points.mean(-1, keepdim=True).expand(1, components, -1, -1)
         return cls.around(points.new_full((1, components, 1), 1 / components), centre, root, 30, noise)
+
+    @classmethod
+    def best_for(cls, points: Tensor, noise: Noise) -> "Mixture":
+        """Fitted to half of one data set's points, with as many components as the other half bear out."""
+        (fitted, held_out), dimension = points.chunk(2, -1), points.shape[1]
+        root, df = cls.of(fitted, 1, noise).root, 2 * min(max(dimension // 6, 5), 50)
+        best, best_score = None, -math.inf
+        for components in (1, 4, 16, 32):
+            if best and 2 * components * dimension**2 > fitted.shape[-1]:
+                break
+            centre = fitted[0, :, ((1 - noise.uniform(components)) * fitted.shape[-1]).long()].T[None, ..., None]
+            mixture = cls(
+                root.new_full((1, components, 1), 1 / components), centre, root.expand(1, components, -1, -1), df
+            )
+            for _ in range(REFITS):
+                mixture = mixture.refit(fitted)
+            score = float(mixture.log_density(held_out).mean())
+            if best and score < best_score + WORTH_MORE:
+                break
+            best, best_score = mixture, score
+        assert best
+        return best.refit(points)
 
     def sample(self, count: int, noise: Noise) -> Tensor:
         """Points of shape (dataset, dimension, count)."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
+from ppl_models.numerics.funnels import FunnelWatch
 from ppl_models.numerics.noise import Noise
 
 STEP_LENGTHS = (0.0, 0.004, 0.03, 0.125, 0.3, 0.6, 1.0, 1.6)
@@ -29,27 +30,19 @@ class Laplace:
     mode: Tensor  # (dataset, start, dimension, 1)
     root: Tensor  # (dataset, start, dimension, dimension)
     log_mass: Tensor  # (dataset, start)
+    in_funnel: Tensor  # whether it is no mode, but only stands in for one
 
     def __len__(self) -> int:
         return self.log_mass.shape[1]
 
     def __getitem__(self, starts: Tensor | list[int]) -> "Laplace":
-        return Laplace(self.mode[:, starts], self.root[:, starts], self.log_mass[:, starts])
+        return Laplace(*(each[:, starts] for each in vars(self).values()))
 
     def __add__(self, other: "Laplace") -> "Laplace":
-        mode, root = torch.cat([self.mode, other.mode], 1), torch.cat([self.root, other.root], 1)
-        return Laplace(mode, root, torch.cat([self.log_mass, other.log_mass], 1))
-
-    def where(self, chosen: Tensor, other: "Laplace") -> "Laplace":
-        """These at the chosen starts, and the others elsewhere."""
-        mode, root = (
-            self.mode.where(chosen[..., None, None], other.mode),
-            self.root.where(chosen[..., None, None], other.root),
-        )
-        return Laplace(mode, root, self.log_mass.where(chosen, other.log_mass))
+        return Laplace(*(torch.cat([ours, vars(other)[name]], 1) for name, ours in vars(self).items()))
 
     def to(self, device: torch.device) -> "Laplace":
-        return Laplace(self.mode.to(device), self.root.to(device), self.log_mass.to(device))
+        return Laplace(*(each.to(device) for each in vars(self).values()))
 
     def best(self) -> tuple[Tensor, Tensor]:
         """The mode and root of the Gaussian that holds the most posterior mass."""
@@ -67,33 +60,28 @@ def find_modes(target: Target, starts: int, noise: Noise) -> Laplace:
 def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
     """Climb from the highest of each start's tries, which are (dataset, start, dimension, try).
 
-    The curvature is that before the last small step, which is good enough to start an engine from. A hierarchy may
-    have no mode, but rise for ever into the neck of its funnel. Such a climb ends where it passed the most mass.
+    The curvature is that before the last small step, which is good enough to start an engine from.
     """
     datasets, starts, dimension, _ = tries.shape
     point, height = _highest(target, tries)
     root = torch.eye(dimension).to(point).repeat(datasets, starts, 1, 1)
     lengths, reach = point.new_tensor(STEP_LENGTHS), point.new_full((datasets, starts, 1), math.sqrt(10))
     active = torch.arange(starts, device=point.device)
-    heaviest = Laplace(point.clone(), root.clone(), torch.full_like(height, -math.inf))
-    arrived = torch.zeros_like(height, dtype=torch.bool)
+    watch = FunnelWatch(point, root, height)
     for _ in range(iterations):
         before, old = height[:, active], point[:, active]
         root[:, active], step = _newton_step(target, old, root[:, active], reach[:, active])
         if target.unfamiliar:
-            here = Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
-            heaviest = here.where(here.log_mass > heaviest.log_mass, heaviest)
-            arrived[:, active] = _in_sds(step, root[:, active]) < 1
+            watch.see(point, root, height)
         trials = old + step * lengths
         point[:, active], height[:, active] = _highest(target, trials)
         if target.unfamiliar:  # a flat prior has no width, so a climb that wants longer steps may reach further
             reach[:, active] *= torch.where((point[:, active] == trials[..., -1:]).all(-2), 3, 1)
-        gain = height[:, active] - before
+        gain = (height[:, active] - before).where(~watch.in_funnel[:, active], 0)
         if (gain > 0.05).sum() <= 0.02 * (datasets - 1) * starts:  # in a batch, do not wait for a few stragglers
             break
         active = active[(gain > 1e-3).any(0)]
-    last = Laplace(point, root, height + torch.linalg.slogdet(root).logabsdet)
-    return last.where(arrived, heaviest) if target.unfamiliar else last
+    return Laplace(*watch.instead_of(point, root, height), watch.in_funnel)
 
 
 def polish(target: Target, mode: Tensor, root: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -223,6 +211,7 @@ def distinct(found: Laplace) -> Laplace:
     modes, roots = found.mode[0], found.root[0]
     distances = torch.linalg.solve_ex(roots, modes[..., 0].T - modes).result.norm(dim=1)
     near = ~(torch.maximum(distances, distances.T) > APART).cpu().numpy()
+    near |= (found.in_funnel & found.in_funnel.T).cpu().numpy()  # each climb into a funnel ends somewhere else
     kept: list[int] = []
     for at in range(len(found)):
         if not near[at, kept].any():

@@ -215,7 +215,7 @@ def _optimisers(comparison: Verdicts) -> Answer | None:
             verdict = comparison.between(theirs.name, ours.name).verdict
             figures = {each.name: comparison.fits[each.name].diagnostics for each in (ours, theirs)}
             apart = abs(figures[ours.name]["elbo"] - figures[theirs.name]["elbo"])
-            found = "inconclusive" if verdict == "inconclusive" else f"{theirs.backend.capitalize()} {verdict}"
+            found = "inconclusive" if verdict == "inconclusive" else f"{str(theirs.backend).capitalize()} {verdict}"
             detail = f"{family.capitalize()}: {found}, ELBOs {apart:.3f} apart"
             if unfinished := [name for name, each in figures.items() if not each["converged"]]:
                 detail += f", and {in_words(unfinished)} did not converge"

@@ -108,9 +108,10 @@ def _support(review: Review) -> list[Block | None]:
 
 def _loo(loo: Loo) -> str:
     shaky = f" It is unreliable here: {loo.unreliable_rows:,} rows each sway the fit (Pareto k above 0.7)."
+    shaky = shaky if loo.unreliable_rows else ""
     return (
         f"Leave-one-out cross-validation (PSIS-LOO) gives an expected log predictive density of {loo.elpd:,.1f} ± "
-        f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters.{shaky if loo.unreliable_rows else ''}"
+        f"{loo.se:,.1f}, with {loo.effective_parameters:.1f} effective parameters.{shaky}"
     )
 
 

@@ -1,10 +1,12 @@
 """Several engines on one problem, drawing until their verdicts are settled."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Generic
 
 from ppl_models.checks.diagnostics import UNCONFIRMED
 from ppl_models.checks.words import describe_gap
+from ppl_models.core import described
 from ppl_models.engines import ENGINES, METROPOLIS, NUTS, YARDSTICKS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job
 from ppl_models.results.matching import Kind
@@ -27,15 +29,26 @@ class Panel(Generic[Kind]):
     failures: dict[str, str] = field(default_factory=dict)
 
     def run(self) -> Verdicts:
+        if "pyro" not in self.task.problem.outline.backends:
+            with suppress(Exception):  # each engine then says what is wrong
+                self.task.problem.target()  # it compiles for them all, and so on no one's time
         self.add(sorted(self.asked, key=lambda engine: engine == NUTS))  # last, to give it time to compile
         while True:
             for engine in [] if self.reference else yardsticks_for(self.task.problem.outline.backends):
                 if len(self.trusted_samplers()) < self.samplers and engine.name not in self.runs | self.failures:
                     self.add([engine])
+            self._find_a_second_sampler()
             verdicts = self.verdicts()
             if not self.draw_more(verdicts):
                 self._doubt_the_unconfirmed(verdicts)
                 return verdicts
+
+    def _find_a_second_sampler(self) -> None:
+        """Metropolis may fail only for want of a good proposal, which the one trusted sampler can give it."""
+        trusted, run = self.trusted_samplers(), self.runs.get(METROPOLIS.name)
+        if len(trusted) == 1 < self.samplers and run and not run.fit.trusted and run.job.shown is None:
+            run.learn_from(self.runs[trusted[0]].fit)
+            self.add([METROPOLIS])
 
     def _doubt_the_unconfirmed(self, verdicts: Verdicts) -> None:
         """Draws of any distribution pass R-hat, so a user's method is trusted only once it has agreed."""
@@ -72,12 +85,13 @@ class Panel(Generic[Kind]):
             self.runs[engine.name].settle(self.judge.tolerances)
         except Exception as error:
             self.runs.pop(engine.name, None)
-            self.failures[engine.name] = f"{type(error).__name__}: {error}"
+            self.failures[engine.name] = described(error)
         return True
 
     def trusted_samplers(self) -> list[str]:
         names = [engine.name for engine in yardsticks_for(self.task.problem.outline.backends)]
-        return [name for name in names if name in self.runs and self.runs[name].fit.trusted]
+        trusted = [name for name in names if name in self.runs and self.runs[name].fit.trusted]
+        return sorted(trusted, key=lambda name: self.runs[name].job.shown is not None)
 
     def verdicts(self) -> Verdicts:
         self.judge.forget_all_but(self.fits.values())

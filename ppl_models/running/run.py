@@ -30,6 +30,7 @@ ENOUGH_ESS = 40_000  # more draws are not sought beyond this
 PRECISION = 5  # Monte Carlo errors of a parameter that must fit into each tolerance
 BULK_DRAWS, SERIAL_DRAWS = 32_768, 8_000  # that a sampler takes at first: in torch, and elsewhere
 MOST_DRAWS, MOST_VALUES = 2**19, 2**25
+MOST_SHOWN = 20_000
 WILD = 1.05  # an R-hat
 LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with fewer
 
@@ -128,6 +129,13 @@ class Run(Generic[Kind]):
         self._start(replace(self.job, modes=self.task.survey.modes))
         return True
 
+    def learn_from(self, other: Kind) -> None:
+        """Start Metropolis again, with its jumps shaped on a trusted sampler's draws, whose time it then shares."""
+        assert other.origin
+        points = other.origin.record.points
+        self.seconds, self.budget = self.seconds + (other.seconds or 0), min(self.budget, 4 * self.first_draws)
+        self._start(replace(self.job, shown=points[..., :: 1 + points.shape[-1] // MOST_SHOWN]))
+
     def grow(self, factor: float) -> bool:
         """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""
         if self.request.draws or self.fit.size < self.asked / 2:  # a user's method may ignore the number
@@ -179,7 +187,7 @@ def _first_draws(engine: Engine, problem: Problem) -> int:
     if engine.backend and not engine.sampler:
         return ENOUGH_ESS
     count = BULK_DRAWS if engine.backend == "torch" else SERIAL_DRAWS
-    return count // (2 if engine == HMC else 1) // (4 if problem.size > LARGE_DATA else 1)
+    return count // (2 if engine == HMC and problem.size > 500 else 1) // (4 if problem.size > LARGE_DATA else 1)
 
 
 def first_trusted(task: Task[Kind], engine: Engine | None, request: Request) -> Kind:

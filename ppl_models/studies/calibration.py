@@ -47,7 +47,7 @@ def calibrate(
     plan = Plan[Problem].of(model, data, candidates, decision, engines, settings.ess)
     stated: object = model
     if isinstance(problem := plan.problem, Regression):
-        # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from the data given.
+        # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from these data.
         plan, stated = (
             replace(plan, problem=replace(problem, frozen_priors=problem.priors)),
             problem.model.resolved(problem.priors),

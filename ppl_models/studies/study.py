@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from ppl_models.core import Settings
+from ppl_models.core import Settings, described
 from ppl_models.data.rows import Arrays
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
@@ -112,7 +112,7 @@ class Plan(Generic[Bound]):
             try:
                 kept[engine.name] = fit_batch(trials, engine, seed, self.ess, self.quantities(trials), keep, data_of)
             except Exception as error:
-                failures[engine.name] = f"{type(error).__name__}: {error}"
+                failures[engine.name] = described(error)
         return kept, failures
 
     def settings(self, model: object, data: object = None) -> Json:

@@ -38,7 +38,7 @@ def _table(original: Regression, trial: Regression) -> pd.DataFrame:
 
     no, yes = _labels(original)
     if not keys.weights:
-        return frame.assign(**{keys.name: np.where(rows["outcome"] > 0, yes, no)})
+        return frame.assign(**{keys.name: np.array([no, yes])[(rows["outcome"] > 0).astype(int)]})
     counts = (yes, rows["outcome"]), (no, rows["subjects"] - rows["outcome"])
     both = pd.concat(frame.assign(**{keys.name: label, keys.weights: count}) for label, count in counts)
     return both[both[keys.weights] > 0].groupby(list(frame.columns.drop(keys.weights)), as_index=False).sum()

@@ -39,6 +39,7 @@ def replaced(data: object, observed: Arrays, outcomes: Arrays) -> object:
     if len(observed) == 1 and not isinstance(data, pd.DataFrame | Mapping) and _holds(data, *observed.values()):
         return _like(data, *outcomes.values())
     given: Any = data
+    entries: dict[Any, Any]
     if isinstance(data, tuple | list):
         entries = dict(enumerate(data))
     else:

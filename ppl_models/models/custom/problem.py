@@ -40,6 +40,7 @@ class CustomProblem:
     """With simulated `outcomes`, each an array (dataset, ...), it is a batch."""
 
     is_code = True
+    _batch: PyroDensity | None = None
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class CustomProblem:
         pymc: PymcSide | None,
         data: object,
         wanted: Sequence[str],
-        again: Callable[[], Self],
+        again: Callable[[], object],
     ) -> None:
         """`again` binds it anew, in a process that has none of what is compiled here."""
         first = pyro or pymc
@@ -101,7 +102,9 @@ class CustomProblem:
 
     def pyro_density(self) -> PyroDensity:
         assert self.pyro
-        return self.pyro.density.with_outcomes(self.outcomes) if self.outcomes else self.pyro.density
+        if self.outcomes and not self._batch:
+            self._batch = self.pyro.density.with_outcomes(self.outcomes)
+        return self._batch or self.pyro.density
 
     def pymc_model(self, plain: bool = False) -> pm.Model:
         assert self.pymc
@@ -130,7 +133,7 @@ class CustomProblem:
 
     def with_outcomes(self, outcomes: Arrays) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), outline=self.outline, outcomes=outcomes)
+        vars(twin).update(vars(self), outline=self.outline, outcomes=outcomes, _batch=None)
         return twin
 
     def take(self, datasets: Sequence[int]) -> Self:
