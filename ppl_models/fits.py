@@ -68,7 +68,7 @@ class Comparison(Verdicts, Shown):
     def assert_agrees(self) -> None:
         """Raise an AssertionError that explains itself unless there are other fits, and all agree."""
         if not self.all_agree:
-            others = [name for name, verdict in self.verdicts.items() if verdict not in ("agrees", "reference")]
+            others = [name for name, verdict in self.on_trial.items() if verdict not in ("agrees", "reference")]
             reasons = "\n".join(f"{name}: {self.verdicts[name]}. {explain(self, name)}" for name in others)
             raise AssertionError(reasons or f"Nothing was compared: only the yardstick, {self.reference}, ran.")
 

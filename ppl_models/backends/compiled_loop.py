@@ -1,6 +1,7 @@
 """nutpie's compiled density at many points, without a call from Python for each."""
 
 import ctypes
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numba
@@ -11,19 +12,29 @@ if TYPE_CHECKING:
 
 # Its arguments are the dimension, and the addresses of the point, the gradient, the log density and the data.
 Density = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
-RAISED = 1
+RAISED = 1  # its status at a point where the model raised, and which therefore has no density
 
 
 @numba.njit(nogil=True)
-def _loop(density, data, rows, values, gradients):  # type: ignore[no-untyped-def]
-    for at in range(len(rows)):
-        if density(rows.shape[1], rows[at].ctypes, gradients[at].ctypes, values[at:].ctypes, data) == RAISED:
-            values[at] = -np.inf
+def _loop(density, datasets, rows, values, gradients):  # type: ignore[no-untyped-def]
+    for set_, data in enumerate(datasets):
+        for at in range(rows.shape[1]):
+            point, gradient, value = rows[set_, at].ctypes, gradients[set_, at].ctypes, values[set_, at:].ctypes
+            if density(rows.shape[2], point, gradient, value, data) == RAISED:
+                values[set_, at] = -np.inf
 
 
-def at_rows(model: "CompiledPyMCModel", rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The log density and its gradient at each row of transformed values. A point that raises has no density."""
-    values, gradients = np.full(len(rows), -np.inf), np.zeros(rows.shape)
-    density, data = Density(model.compiled_logp_func.address), model.user_data.ctypes.data
-    _loop(density, data, np.ascontiguousarray(rows, float), values, gradients)
-    return values, gradients
+class CompiledLoop:
+    """Over one compiled model, with the data of each of a batch's data sets."""
+
+    def __init__(self, models: Sequence["CompiledPyMCModel"]) -> None:
+        self.models = models  # which own the memory at these addresses
+        self.density = Density(models[0].compiled_logp_func.address)
+        self.datasets = np.array([model.user_data.ctypes.data for model in models], np.intp)
+
+    def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient at transformed values (dataset, point, coordinate)."""
+        assert rows.shape[::2] == (len(self.models), self.models[0].n_dim)
+        values, gradients = np.full(rows.shape[:2], -np.inf), np.zeros(rows.shape)
+        _loop(self.density, self.datasets, np.ascontiguousarray(rows, float), values, gradients)
+        return values, gradients

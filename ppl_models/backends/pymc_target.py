@@ -12,7 +12,7 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from torch import Tensor
 
-from ppl_models.backends.compiled_loop import at_rows
+from ppl_models.backends.compiled_loop import CompiledLoop
 from ppl_models.backends.nutpie_runs import Compilable, compiled
 from ppl_models.backends.target import Target, centre_and_spread
 from ppl_models.core import Outline
@@ -81,7 +81,7 @@ class PymcDensity:
 
     def target(self, datasets: Sequence[Compilable]) -> Target:
         """The density is the one that NUTS compiles, so there is only one compilation to wait for."""
-        start, spread, models = self.start, self.spread, [compiled(each) for each in datasets]
+        start, spread, at_rows = self.start, self.spread, CompiledLoop([compiled(each) for each in datasets])
         circular = [getattr(self.model.rvs_to_transforms[each], "name", "") == "circular" for each in self.free]
         angles = np.repeat(circular, [math.prod(shape) for shape in self.transformed_shapes])
         log_volume = np.log(spread).sum()
@@ -92,7 +92,7 @@ class PymcDensity:
 
         def with_gradient(points: Tensor) -> tuple[Tensor, Tensor]:
             rows = in_pymc(points)
-            values, gradients = map(np.array, zip(*map(at_rows, models, rows), strict=True))
+            values, gradients = at_rows(rows)
             values[(np.abs(rows[..., angles]) > math.pi).any(-1)] = -np.inf  # an angle's density repeats for ever
             return torch.as_tensor(values + log_volume), torch.as_tensor(gradients * spread).mT
 
@@ -105,7 +105,7 @@ class PymcDensity:
         def unconstrain(values: Tensor) -> Tensor:
             return torch.as_tensor((self.unconstrain(values.mT.numpy()) - start) / spread).mT
 
-        units = torch.as_tensor(spread)[:, None].expand(len(models), -1, 1)
+        units = torch.as_tensor(spread)[:, None].expand(len(datasets), -1, 1)
         return Target(density, constrain, unconstrain, units, self.terms, unfamiliar=True, gradient=with_gradient)
 
 

@@ -19,6 +19,7 @@ BLOCKS = 1_000
 EVEN_WEIGHTS, MAX_PARETO_K = 0.9, 0.7
 MAX_WEIGHT_KL, LARGEST_WEIGHT = 0.05, 20  # in nats; in medians
 MOST_PREDICTIONS = 4_000_000  # rows × draws, held at once
+DIVERGED = "{:,} of its transitions diverged"
 MIXING = ("r_hat", "ess_bulk", "ess_tail")
 KEYS = (*MIXING, "acceptance", "divergences", "converged", "elbo", "pareto_k", "weight_ess")
 Figures = dict[str, Any]  # by those keys: a number, a flag, or None for what does not apply
@@ -104,12 +105,15 @@ def sampler_tests(figures: Mapping[str, Array]) -> dict[str, Array]:
 
 def sampler_doubts(figures: Figures) -> list[str]:
     if math.isnan(figures["r_hat"]):
-        return ["a chain is stuck or not finite"]
+        return [
+            "a chain is stuck or not finite",
+            *([DIVERGED.format(count)] if (count := figures["divergences"]) else []),
+        ]
     words = {
         "r_hat": f"R-hat is {{:.3f}}, above {MAX_R_HAT}",
         "ess_bulk": f"bulk ESS is {{:.0f}}, below {MIN_ESS}",
         "ess_tail": f"tail ESS is {{:.0f}}, below {MIN_ESS}",
-        "divergences": "{:,} of its transitions diverged",
+        "divergences": DIVERGED,
     }
     return [words[name].format(figures[name]) for name, passed in sampler_tests(figures).items() if not passed]
 

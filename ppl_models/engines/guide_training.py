@@ -50,7 +50,7 @@ class Pace:
 
 def train(model: Program, guide: Program, loss: ELBO | Callable[..., Tensor], steps: int) -> tuple[bool, list[float]]:
     """Returns whether the ELBO levelled off, and its trace. The store ends with the average of the last steps."""
-    svi = SVI(model, guide, pyro.optim.Adam({"lr": RATE, "betas": (0.8, 0.95)}), loss)  # type: ignore[attr-defined]
+    svi = SVI(model, guide, pyro.optim.Adam({"lr": RATE, "betas": (0.9, 0.95)}), loss)  # type: ignore[attr-defined]
     guide()
     paces = [Pace.of(parameter) for _, parameter in pyro.get_param_store().named_parameters()]
     trace: list[float] = []
@@ -68,7 +68,7 @@ def train(model: Program, guide: Program, loss: ELBO | Callable[..., Tensor], st
             step()
         for pace in paces:
             pace.retune()
-        level = has_levelled(trace[-8 * WINDOW :]) and len(trace) >= 8 * WINDOW
+        level = len(trace) >= 8 * WINDOW and has_levelled(trace[-max(len(trace) // 2, 8 * WINDOW) :])
         if max(trace[-4 * WINDOW :]) == -math.inf and len(trace) >= 4 * WINDOW:  # it reaches beyond the support
             return False, trace
     averages = [torch.zeros_like(pace.parameter) for pace in paces]

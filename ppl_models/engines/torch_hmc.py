@@ -25,9 +25,9 @@ from ppl_models.numerics.recentring import recentred
 QUARTER_TURN = math.pi / 2  # in sds: a slide of this length forgets where in a Gaussian it began
 ROUNDS = (0.08, 0.08, 0.14, 0.2, 0.3, 0.2)  # shares of the warm-up. The last tunes only the step
 MOST_LEAPS, EARLY_LEAPS = 64, 16  # in one move
-SHORTENINGS, SHORTER = 4, 0.6  # of the step, after a divergence
+SHORTENINGS, SHORTER = 3, 0.6  # of the step, after a divergence
 STEPS_PER_CHAIN = 512  # R-hat needs long chains, however many there are
-STRAGGLERS = 0.05  # of a batch's data sets, for which the others do not wait
+STRAGGLERS = 0.2  # of a batch's data sets, for which the others do not wait
 
 
 @dataclass(frozen=True)
@@ -108,17 +108,16 @@ def start(job: Job, random: np.random.Generator, chains: int | None = None, targ
     if len(modes) == 1:
         mode, axes = recentred(target, *modes.best(), noise)
         modes = replace(modes, mode=mode[:, None], root=axes[:, None])
-    affordable = int(np.clip(2**15 // target.terms, 16, 128))  # beyond that, a further chain costs its full price
-    shortenings = torch.zeros_like(modes.log_mass[:, 0])  # which later runs need too
+    affordable = int(np.clip(2**15 // target.terms, 16, 64))  # beyond that, a further chain costs its full price
+    shares = [SHORTER**times for times in range(SHORTENINGS + 1)]  # of the tuned step, that have not diverged yet
 
     def sample(state: State, kernel: Kernel, moves: int) -> Chains:
         """Divergences call for a shorter step. If even the shortest has them, the first shows them most cheaply."""
-        while shortenings.max() <= SHORTENINGS:
-            found = run(target, state, replace(kernel, step=kernel.step * SHORTER**shortenings), moves, noise, True)
+        while shares:
+            found = run(target, state, replace(kernel, step=kernel.step * shares[0]), moves, noise, True)
             if found.values.shape[-1] == moves:
                 return found
-            assert found.diverging is not None
-            shortenings.add_(found.diverging.any(2).any(1))
+            del shares[0]
         return run(target, state, kernel, moves, noise, give_up=False)
 
     @torch.no_grad()

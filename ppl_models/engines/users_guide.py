@@ -71,6 +71,8 @@ class Sampler:
         try:
             sites = self._together(count)
             values, log_q = self._flattened(sites, count)
+            if isinstance(self.guide, GuideMessenger):  # it cannot be given its own draws
+                return True
             last = {name: sites[name]["value"][-1].reshape(site["value"].shape) for name, site in self.random.items()}
             alone = self._flattened(self.run(last), 1)
         except (RuntimeError, ValueError, IndexError, AssertionError):

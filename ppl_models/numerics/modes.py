@@ -67,12 +67,13 @@ def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
     root = torch.eye(dimension).to(point).repeat(datasets, starts, 1, 1)
     lengths, reach = point.new_tensor(STEP_LENGTHS), point.new_full((datasets, starts, 1), math.sqrt(10))
     active = torch.arange(starts, device=point.device)
-    watch = FunnelWatch(point, root, height)
+    watch, arrived = FunnelWatch(point, root, height), torch.ones_like(height, dtype=torch.bool)
     for _ in range(iterations):
         before, old = height[:, active], point[:, active]
         root[:, active], step = _newton_step(target, old, root[:, active], reach[:, active])
         if target.unfamiliar:
             watch.see(point, root, height)
+            arrived[:, active] = _in_sds(step, root[:, active]) < 1
         trials = old + step * lengths
         point[:, active], height[:, active] = _highest(target, trials)
         if target.unfamiliar:  # a flat prior has no width, so a climb that wants longer steps may reach further
@@ -81,6 +82,7 @@ def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
         if (gain > 0.05).sum() <= 0.02 * (datasets - 1) * starts:  # in a batch, do not wait for a few stragglers
             break
         active = active[(gain > 1e-3).any(0)]
+    watch.in_funnel |= ~arrived & watch.in_funnel.any(1, keepdim=True)  # they stalled on the way there
     return Laplace(*watch.instead_of(point, root, height), watch.in_funnel)
 
 

@@ -9,6 +9,7 @@ from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
 from ppl_models.checks.words import describe_gap
 from ppl_models.core import STATISTICS, Baseline, listed, number
+from ppl_models.core.elements import stem
 from ppl_models.models.parameters import Priors
 from ppl_models.report.page import Table
 from ppl_models.report.words import explain
@@ -40,10 +41,11 @@ def summary(fit: Sample, baseline: Baseline | None, most: int | None) -> Table:
     for name, figures in list(fit.figures.items())[:most]:
         if fit.draws.scales[name] == "log" and figures["mean"] > figures["upper"]:  # a heavy tail makes noise of these
             figures = figures | {"mean": math.nan, "sd": math.nan}
+        shown = f"{name} ({labels[name][len(stem(name)) + 1 : -1]})" if name in labels else name
         located = [number(figures[key], _width(figures)) for key in ("median", "lower", "upper", "mean")]
         rows.append(
             [
-                labels.get(name, name),
+                shown,
                 *located,
                 number(figures["sd"]),
                 *([_classical(baseline, name)] if baseline else []),

@@ -82,7 +82,15 @@ class Verdicts:
     @property
     def all_agree(self) -> bool:
         """Whether something was compared with the yardstick, and all of it agrees."""
-        return set(self.verdicts.values()) == {"reference", "agrees"}
+        return set(self.on_trial.values()) == {"reference", "agrees"}
+
+    @property
+    def on_trial(self) -> dict[str, str]:
+        """The verdicts, but for those on samplers that were only tried as the yardstick, and would not do."""
+        if self.engines is None or self.reference is None:
+            return self.verdicts
+        asked = {*self.engines, self.reference, *(name for name, fit in self.fits.items() if fit.is_witness)}
+        return {name: verdict for name, verdict in self.verdicts.items() if name in asked}
 
     @property
     def decisions(self) -> dict[str, Call]:

@@ -19,7 +19,8 @@ from ppl_models.models.regression import Regression
 from ppl_models.problem import Problem
 
 DRAWS_PER_ESS = 2.5
-ATTEMPTS, GROWTH = 5, 2
+ATTEMPTS, OWN_ATTEMPTS, GROWTH = 5, 3, 2
+DOOMED = 0.8  # the share of reruns that fail again, if the sampler does not suit a user's model
 VALUES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}
 DataOf = Callable[[int, Problem], object]  # a data set in the user's form, from its position and itself
 
@@ -131,7 +132,8 @@ def fit_batch(
     kept: Arrays = {}
     pending = np.arange(datasets := problem.datasets)
     count = math.ceil(max(ess, 2 * MIN_ESS) * (DRAWS_PER_ESS if engine.sampler else 1))
-    for attempt in range(ATTEMPTS if engine.sampler else 1):
+    attempts = OWN_ATTEMPTS if problem.is_code else ATTEMPTS
+    for attempt in range(attempts if engine.sampler else 1):
         again, size = [], max(1, datasets // GROWTH**attempt)
         for first in range(0, len(pending), size):
             some = pending[first : first + size]
@@ -142,5 +144,7 @@ def fit_batch(
             for key, array in (keep(batch) | judged).items():
                 kept.setdefault(key, np.empty((datasets, *array.shape[1:]), array.dtype))[some] = array
             again.append(some[~(batch.trusted & (batch.smallest_ess >= ess))])
-        pending = np.concatenate(again) if again else pending
+        before, pending = len(pending), np.concatenate(again) if again else pending
+        if attempt and problem.is_code and len(pending) > max(DOOMED * before, 10):
+            break
     return kept

@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 import ppl_models as ppl
-from ppl_models.backends.compiled_loop import at_rows
+from ppl_models.backends.compiled_loop import CompiledLoop
 from ppl_models.backends.nutpie_runs import compiled
 from ppl_models.models.custom.torch_mode import UsersTorch
 
@@ -16,7 +16,7 @@ def test_nutpies_function_takes_the_transformed_values_in_order_and_includes_the
         pm.Gamma("z", 3, 2)
         pm.Normal("a", [1, -1], 2)
     rows = np.random.default_rng(0).normal(size=(4, 3))
-    values, gradients = at_rows(compiled(ppl.Custom(pymc=model).bind(None)), rows)
+    (values,), (gradients,) = CompiledLoop([compiled(ppl.Custom(pymc=model).bind(None))])(rows[None])
     log_z, a = rows[:, 0], rows[:, 1:]
     true = stats.gamma.logpdf(np.exp(log_z), 3, scale=0.5) + log_z + stats.norm.logpdf(a, [1, -1], 2).sum(1)
     np.testing.assert_allclose(values, true)

@@ -5,8 +5,9 @@ Torch's validation would raise there, and without it the density is nonsense.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Self
 
 import pyro.distributions as dist
 import torch
@@ -14,7 +15,7 @@ from pyro.distributions.torch_distribution import ExpandedDistribution, MaskedDi
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_factor
 from torch import Tensor
-from torch.distributions import ComposeTransform, Independent, TransformedDistribution, constraints
+from torch.distributions import ComposeTransform, Independent, TransformedDistribution, biject_to, constraints
 from torch.distributions.constraints import Constraint
 from torch.distributions.utils import lazy_property
 
@@ -39,6 +40,26 @@ class AsTensors(Messenger):
                 message["value"] = torch.where(masked & value.isnan(), 1, value)
 
 
+class StartingFlat(Messenger):
+    """An autoguide draws from each prior to find its start, and a flat one would raise."""
+
+    class Flat(dist.ImproperUniform):
+        def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+            transform = biject_to(self.support)
+            return transform(torch.zeros(transform.inverse_shape((*sample_shape, *self.shape()))))
+
+        def expand(self, batch_shape: Sequence[int], _instance: object = None) -> Self:
+            return type(self)(self.support, batch_shape, self.event_shape)
+
+    def _pyro_sample(self, message: Message) -> None:
+        if isinstance(_unwrapped(prior := message["fn"]), dist.ImproperUniform):
+            message["fn"] = self.Flat(prior.support, prior.batch_shape, prior.event_shape)
+
+
+def _unwrapped(distribution: Distribution) -> Distribution:
+    return _unwrapped(distribution.base_dist) if isinstance(distribution, WRAPPERS) else distribution
+
+
 class UsersDensity(PyroDensity):
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -48,7 +69,9 @@ class UsersDensity(PyroDensity):
 
     @property
     def declaration(self) -> Callable[..., object]:
-        return self.call.function
+        priors = [_unwrapped(site["fn"]) for site in sample_sites(self.first_trace).values()]
+        flat = any(isinstance(prior, dist.ImproperUniform) for prior in priors)
+        return StartingFlat()(self.call.function) if flat else self.call.function
 
     def called_alike(self, guide: Callable[..., object], data: object) -> Callable[[], object]:
         return replace(
@@ -56,9 +79,7 @@ class UsersDensity(PyroDensity):
         )
 
     def support(self, prior: Distribution) -> constraints.Constraint:
-        base = prior
-        while isinstance(base, WRAPPERS):
-            base = base.base_dist
+        base = _unwrapped(prior)
         if isinstance(base, torch.distributions.VonMises):  # it claims the real line, along which it repeats
             return constraints.interval(-math.pi, math.pi)
         component: Distribution = getattr(base, "component_distribution", prior)  # of a mixture
