@@ -60,14 +60,18 @@ def test_a_failure_costs_only_its_row_and_a_yardstick_is_added(example, monkeypa
     assert "ZeroDivisionError" in comparison.save(tmp_path).read_text()
 
 
-def test_nuts_takes_over_from_an_untrusted_metropolis(example, monkeypatch):
+def test_another_sampler_takes_over_from_an_untrusted_one(example, monkeypatch):
     plant(monkeypatch, "torch-metropolis", stuck)
-    assert ppl.compare(**example("go_no_go"), engines=["torch-vi"]).reference == "pymc-nuts"
+    comparison = ppl.compare(**example("go_no_go"), engines=["torch-vi"])
+    assert comparison.reference == "torch-hmc"
+    comparison.assert_agrees()  # Metropolis was only tried as the yardstick
+    plant(monkeypatch, "torch-hmc", stuck)
     assert ppl.fit(**example("go_no_go")).engine == "pymc-nuts"
 
 
 @pytest.mark.parametrize(
-    "faults", [{"pymc-nuts": lambda values: values + 0.2}, {"pymc-nuts": stuck, "torch-metropolis": stuck}]
+    "faults",
+    [{"pymc-nuts": lambda values: values + 0.2}, dict.fromkeys(["pymc-nuts", "torch-metropolis", "torch-hmc"], stuck)],
 )
 def test_without_a_yardstick_nothing_is_concluded(monkeypatch, command, tmp_path, faults, no_worker):
     for engine, fault in faults.items():
@@ -78,10 +82,12 @@ def test_without_a_yardstick_nothing_is_concluded(monkeypatch, command, tmp_path
     )
     assert status == 1
     assert "Compound 42: undecided" in output
-    assert output.count(": inconclusive") == 3
+    assert output.count(": inconclusive") == 3 + ("torch-hmc" in faults)
 
 
-@pytest.mark.parametrize("engine", ["torch-metropolis", "pymc-nuts", "torch-vi", "pyro-svi"])
+@pytest.mark.parametrize(
+    "engine", ["torch-metropolis", "torch-hmc", "pymc-nuts", "torch-vi", "pyro-svi", "pyro-svi:flow"]
+)
 def test_a_seed_repeats_a_fit_and_nothing_global_changes(example, engine):
     pyro.param("mine", torch.tensor(3.0))
 

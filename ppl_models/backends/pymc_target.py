@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -106,7 +107,8 @@ class PymcDensity:
             return torch.as_tensor((self.unconstrain(values.mT.numpy()) - start) / spread).mT
 
         units = torch.as_tensor(spread)[:, None].expand(len(datasets), -1, 1)
-        return Target(density, constrain, unconstrain, units, self.terms, unfamiliar=True, gradient=with_gradient)
+        found = Target(density, constrain, unconstrain, units, self.terms, unfamiliar=True, hierarchy=True)
+        return replace(found, gradient=with_gradient)
 
 
 def plain_target(model: pm.Model, outline: Outline) -> Target:

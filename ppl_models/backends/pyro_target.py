@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
 
@@ -81,8 +81,8 @@ class Site:
 class PyroDensity:
     """The model is written for one point; `torch.vmap` evaluates it at many."""
 
-    def __init__(self, model: Callable[[], object]) -> None:
-        self.model = model
+    def __init__(self, model: Callable[[], object], hierarchy: bool = False) -> None:
+        self.model, self.hierarchy = model, hierarchy
         self.sites: dict[str, Site] = {}
         self.vectorised = True
         self.outcomes: dict[str, Tensor] = {}  # of a batch, as (dataset, ...), in place of the observed ones
@@ -239,4 +239,5 @@ class PyroDensity:
         forth, back = self.over_points(constrain, len(order)), self.over_points(unconstrain, self.dimension)
         units = torch.cat([site.spread.reshape(-1) for site in self.sites.values()])
         units = units[:, None].expand(self.datasets, -1, 1)
-        return Target(density, forth, back, units, self.terms, threadsafe=False, gradient=self._densities[1])
+        found = Target(density, forth, back, units, self.terms, hierarchy=self.hierarchy, threadsafe=False)
+        return replace(found, gradient=self._densities[1])

@@ -55,6 +55,7 @@ class Target:
     terms: int  # of the likelihood, which is what one point costs
     unimodal: bool = False
     unfamiliar: bool = False  # a user's own, which may have any number of modes, anywhere
+    hierarchy: bool = False  # or may be one, and so have a funnel in place of a mode
     threadsafe: bool = True
     rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
     gradient: Callable[[Tensor], tuple[Tensor, ...]] | None = None  # with the density, if not by plain autograd

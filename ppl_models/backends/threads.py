@@ -16,7 +16,7 @@ from ppl_models.core import InputError
 
 Result = TypeVar("Result")
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
-GLOBAL_STATE = threading.RLock()  # Pyro's and PyMC's, with which threads take turns
+GLOBAL_STATE = threading.RLock()  # Pyro's, PyMC's and that of torch's tracer, with which threads take turns
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ppl_models.backends.threads import in_parallel
+from ppl_models.backends.threads import GLOBAL_STATE, in_parallel
 
 BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 64
 WORTH_TRACING, TERMS_PER_CALL = 40, 2**16  # calls that cost as much as a trace does; terms that cost as much as a call
@@ -26,6 +26,10 @@ class Traced:
         self.replay: OfPoints | None = None
 
     def __call__(self, points: Tensor) -> tuple[Tensor, ...]:
+        with GLOBAL_STATE:  # while it records, torch changes how every module is called
+            return self._evaluate(points)
+
+    def _evaluate(self, points: Tensor) -> tuple[Tensor, ...]:
         if self.spent < WORTH_TRACING:
             self.spent += 1 + points.shape[-1] * self.terms / TERMS_PER_CALL
             if self.spent >= WORTH_TRACING:

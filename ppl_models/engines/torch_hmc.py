@@ -6,12 +6,14 @@ all three, and they are frozen before any draw is kept.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_models.backends.target import Target
+from ppl_models.backends.target import Target, by_autograd
+from ppl_models.backends.tracing import Traced
 from ppl_models.core import InputError, whole_number
 from ppl_models.engines import hamiltonian
 from ppl_models.engines.engine import Chains, Job, Source
@@ -105,6 +107,8 @@ def start(job: Job, random: np.random.Generator, chains: int | None = None, targ
     target = target.rounder or target
     noise = Noise(random, target.device)
     modes = starting_modes(target, 4, noise, job.search)
+    if not target.gradient and job.search and job.device == "cpu":  # one data set, whose time is all overhead
+        target = replace(target, gradient=Traced(partial(by_autograd, target.density), target.terms))
     if len(modes) == 1:
         mode, axes = recentred(target, *modes.best(), noise)
         modes = replace(modes, mode=mode[:, None], root=axes[:, None])

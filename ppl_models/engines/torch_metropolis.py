@@ -147,7 +147,7 @@ def start(
     if step_size is not None and (jumps or not 0 < step_size < math.inf):
         raise InputError("step_size must be positive, and belongs to the engine torch-metropolis:random-walk.")
     target = job.problem.target(job.device)
-    if jumps and target.rounder and not job.modes:
+    if jumps and target.rounder and not job.modes and job.shown is None:
         target = target.rounder
     noise = Noise(random, target.device)
     shown = None if job.shown is None else Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)

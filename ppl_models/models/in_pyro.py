@@ -25,7 +25,7 @@ def density(mean: Linear | Curve, observed: Observed, priors: Priors) -> PyroDen
     arrays = mean.declared(observed) if isinstance(mean, Linear) else mean.arms(observed, priors)
     data = {name: torch.tensor(array[0]) for name, array in arrays.items()}
     if isinstance(mean, Curve):
-        return PyroDensity(_dose_response(mean.form, priors.blocks, data))
+        return PyroDensity(_dose_response(mean.form, priors.blocks, data), hierarchy="group" in data)
     x, events, trials = data["x"], data["events"], data["trials"]
     return PyroDensity(lambda: logistic(lambda name: sample(priors.blocks[name]), x, events, trials))
 

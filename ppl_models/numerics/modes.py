@@ -71,7 +71,7 @@ def climb(target: Target, tries: Tensor, iterations: int = 60) -> Laplace:
     for _ in range(iterations):
         before, old = height[:, active], point[:, active]
         root[:, active], step = _newton_step(target, old, root[:, active], reach[:, active])
-        if target.unfamiliar:
+        if target.hierarchy:
             watch.see(point, root, height)
             arrived[:, active] = _in_sds(step, root[:, active]) < 1
         trials = old + step * lengths

@@ -16,8 +16,8 @@ SHARES = (1.0, 0.5, 0.2, 0.05, 0.01, 0.001)  # of a whole step
 
 @torch.no_grad()
 def recentred(target: Target, mode: Tensor, axes: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
-    """The centre and the axes of each data set's Gaussian. A built-in model's mode is near enough."""
-    if not target.unfamiliar:
+    """The centre and the axes of each data set's Gaussian. Outside a hierarchy, the mode is near enough."""
+    if not target.hierarchy:
         return mode, axes
     standard = noise.even_normal(target.dimension, 64)
 

@@ -91,7 +91,11 @@ class Panel(Generic[Kind]):
     def trusted_samplers(self) -> list[str]:
         names = [engine.name for engine in yardsticks_for(self.task.problem.outline.backends)]
         trusted = [name for name in names if name in self.runs and self.runs[name].fit.trusted]
-        return sorted(trusted, key=lambda name: self.runs[name].job.shown is not None)
+        return sorted(trusted, key=self._reluctance)
+
+    def _reluctance(self, name: str) -> tuple[bool, bool]:
+        """To make a sampler the yardstick: one that learned from another comes last, after one that was added."""
+        return self.runs[name].job.shown is not None, self.runs[name].engine not in self.asked
 
     def verdicts(self) -> Verdicts:
         self.judge.forget_all_but(self.fits.values())

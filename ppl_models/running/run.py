@@ -169,7 +169,8 @@ class Run(Generic[Kind]):
         if self.fit.divergences or self.fit.doubted("lack") or IMPOSSIBLE in self.fit.doubted():
             return True
         r_hat = self.fit.diagnostics["r_hat"]
-        if self.request.patient or self.engine != METROPOLIS:
+        last_resort = self.engine == HMC and "pymc" not in self.task.problem.outline.backends
+        if self.request.patient or last_resort or self.engine not in (METROPOLIS, HMC):
             return last_r_hat is not None and not r_hat < WILD
         # Four times the draws should take three quarters off its excess.
         stalled = last_r_hat is not None and r_hat > max(MAX_R_HAT, (1 + last_r_hat) / 2)

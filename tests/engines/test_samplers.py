@@ -36,7 +36,9 @@ def gap_from_integration(fit, frame):
     return worst_gap(fit.draws, emax_posterior(frame.dose, frame.response, scipy_priors(fit))[0])
 
 
-@pytest.mark.parametrize("engine", ["torch-metropolis", pytest.param("pymc-nuts", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "engine", ["torch-metropolis", *(pytest.param(name, marks=pytest.mark.slow) for name in ("pymc-nuts", "torch-hmc"))]
+)
 @pytest.mark.parametrize("seed", range(6))
 def test_emax_matches_numerical_integration(engine, seed):
     frame = unseen_trial(seed)
@@ -128,7 +130,7 @@ def test_a_students_step_size_sets_the_acceptance():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("engine", ["torch-metropolis", "torch-vi"])
+@pytest.mark.parametrize("engine", ["torch-metropolis", "torch-hmc", "torch-vi", "laplace"])
 def test_a_gpu_gives_the_cpus_answers(engine, untrusted_is_fine):
     frames = [ppl.simulate_emax(seed=seed) for seed in range(20)]
     cpu, gpu = (ppl.fit_many(EMAX, frames, engine, seed=1, device=device, ess=4_000) for device in ("cpu", "cuda"))

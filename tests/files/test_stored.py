@@ -24,7 +24,7 @@ def test_an_analysis_its_draws_and_its_results_open():
 
 def test_study_chunks_are_resumed(tmp_path, monkeypatch):
     shutil.copytree(STORED / "chunks", tmp_path / "chunks")
-    monkeypatch.setattr("ppl_models.studies.calibration.fit_batch", None)  # nothing may be run again
+    monkeypatch.setattr("ppl_models.studies.calibration._run_chunk", lambda *_: 1 / 0)  # nothing may be run again
     arguments = ppl.load(STORED / "analysis.toml").arguments()
     assert ppl.calibrate(**arguments, engines=["torch-vi"], trials=20, out=tmp_path).sums["ranks"][0, 0].sum() == 20
 

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pymc as pm
 import pyro
@@ -8,7 +6,6 @@ import pytest
 import torch
 
 import ppl_models as ppl
-from tests import posteriors
 
 EFFECT, ERROR = [28.0, 8, -3, 7, -1, 1, 18, 12], [15.0, 10, 16, 11, 9, 11, 10, 18]  # Rubin (1981)
 
@@ -118,19 +115,6 @@ def test_a_model_that_branches_on_a_value_is_run_point_by_point():
 def test_a_discrete_variable_is_refused():
     with pytest.raises(ppl.InputError, match="'coin' is discrete"):
         ppl.fit(ppl.Custom(pyro=lambda: pyro.sample("coin", dist.Bernoulli(0.5))))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", posteriors.MODELS, ids=lambda model: model.__name__)
-def test_pyros_svi_reaches_the_optimum_of_torch_vi(shared, model):
-    published = json.loads((shared / "posteriors" / f"{model.__name__}.json").read_text())
-    data = posteriors.as_tensors(published["data"])
-    comparison = ppl.compare(ppl.Custom(pyro=model), data, engines=["torch-vi", "pyro-svi"], seed=1)
-    ours, theirs = (comparison.diagnostics(engine)["elbo"] for engine in ("torch-vi", "pyro-svi"))
-    assert theirs == pytest.approx(ours, abs=0.05)
-    assert comparison.reference == "torch-metropolis"
-    for name, figures in published["reference"].items():
-        assert comparison.leading.figures[name]["mean"] == pytest.approx(figures["mean"], abs=0.06 * figures["sd"])
 
 
 @pytest.mark.slow

@@ -58,10 +58,10 @@ def test_nuts_is_calibrated_on_a_small_design():
 
 
 @pytest.mark.slow
-def test_dnase_is_trusted_by_default_with_nuts_as_the_yardstick(public, tmp_path):
+def test_dnase_gets_a_gradient_sampler_as_its_yardstick(public, tmp_path):
     model = ppl.Emax(dose="conc", response="density", group="Run")
     comparison = ppl.compare(model, public("dnase"), engines=["torch-metropolis", "torch-vi:mean-field"], seed=1)
-    assert comparison.reference == "pymc-nuts"
+    assert comparison.reference in ("torch-hmc", "pymc-nuts")
     assert not comparison.fits["torch-metropolis"].trusted
     assert comparison.verdicts["torch-vi:mean-field"] == "differs"
     run = comparison.leading.summary().loc["ed50[1]"]

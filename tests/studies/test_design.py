@@ -114,8 +114,8 @@ def test_a_design_needs_no_outcomes_and_no_table():
 
 def test_each_trial_gets_the_default_priors_of_its_real_analysis(monkeypatch):
     seen = []
-    monkeypatch.setattr("ppl_models.studies.operating.fit_batch", lambda trials, *_: seen.append(trials) or 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    monkeypatch.setattr("ppl_models.studies.study.fit_batch", lambda trials, *_: seen.append(trials) or 1 / 0)
+    with pytest.raises(RuntimeError, match=r"The reference, torch-metropolis, failed. ZeroDivisionError"):
         ppl.design(DEFAULTS, doses=[0, 5, 15, 40], n=80, **PLAN, trials=20)
     for at in (0, 19):
         real = DEFAULTS.bind(pd.DataFrame({"dose": seen[0].rows["dose"][at], "response": seen[0].rows["outcome"][at]}))

@@ -65,7 +65,7 @@ class UsersDensity(PyroDensity):
         self.call = call
         self.writes = False  # whether the model writes a parameter into a tensor of its own
         self.validates = False  # whether torch's validation watches the log densities that it computes by hand
-        super().__init__(AsTensors()(call))
+        super().__init__(AsTensors()(call), hierarchy=True)
 
     @property
     def declaration(self) -> Callable[..., object]:

@@ -55,6 +55,7 @@ class CurveInTorch(InTorch):
 
     def target(self) -> Target:
         plain = self.priors.target(self._log_density, self.arms["dose"].shape[1])
+        plain = replace(plain, hierarchy="group" in self.arms)
         if "precision" not in self.arms:
             return plain
         return replace(plain, rounder=replace(plain, density=self._ridge_density, constrain=self._ridge_values))
