@@ -23,7 +23,9 @@ def examples(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page.stem != "validate"], ids=lambda page: page.name
+)
 def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch, untrusted_is_fine, no_worker):
     """A TOML block whose first line names a file is written to it; a page's Python blocks are one script."""
     monkeypatch.chdir(tmp_path)
@@ -51,6 +53,18 @@ def test_every_model_key_has_a_flag():
         "priors",
         "trials",
     }  # spelled otherwise
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("block", "good", "bad"), [(0, "laplace", "advi"), (1, "full", "diagonal")])
+def test_each_user_gets_the_verdicts_that_the_manual_promises_in_under_20_lines(block, good, bad, tmp_path, capsys):
+    text = examples(ROOT / "docs" / "validate.md")[block][1]
+    assert len([line for line in text.splitlines() if line]) < 20
+    (tmp_path / "page.py").write_text(text, encoding="utf-8")
+    comparison = runpy.run_path(tmp_path / "page.py")["comparison"]
+    assert (comparison.cheapest, comparison.verdicts[bad]) == (good, "differs")
+    calibration = capsys.readouterr().out.partition("Calibration")[2]
+    assert ("laplace: calibrated" if block == 0 else "full: inconclusive") in calibration
 
 
 def test_a_new_model_takes_under_60_lines():

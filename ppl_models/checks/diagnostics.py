@@ -18,6 +18,7 @@ MAX_R_HAT, MIN_ESS = 1.01, 400
 BLOCKS = 1_000
 EVEN_WEIGHTS, MAX_PARETO_K = 0.9, 0.7
 MAX_WEIGHT_KL, LARGEST_WEIGHT = 0.05, 20  # in nats; in medians
+ROUNDING = 1e-9  # in log weights, to which ArviZ would fit a tail of NaN
 MOST_PREDICTIONS = 4_000_000  # rows × draws, held at once
 DIVERGED = "{:,} of its transitions diverged"
 MIXING = ("r_hat", "ess_bulk", "ess_tail")
@@ -84,7 +85,8 @@ def smoothed_weights(log_ratios: np.ndarray) -> tuple[np.ndarray, float]:
     """Pareto-smoothed importance weights that sum to 1, and Pareto k, which is NaN if there is no tail to fit."""
     log_weights, k = log_ratios - log_ratios.max(), math.nan
     with suppress(ValueError):  # the largest weights are all equal
-        log_weights, k = quietly(array_stats.psislw, -np.maximum(log_weights, -700))  # it takes them negated
+        if np.ptp(log_weights) > ROUNDING:
+            log_weights, k = quietly(array_stats.psislw, -np.maximum(log_weights, -700))  # it takes them negated
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum(), float(k)
 

@@ -54,7 +54,7 @@ class Panel(Generic[Kind]):
         """Draws of any distribution pass R-hat, so a user's method is trusted only once it has agreed."""
         for name, run in self.runs.items():
             if run.engine.own and run.fit.sampler and verdicts.verdicts[name] != "agrees":
-                run.fit.known_doubts = [*run.fit.doubted(), UNCONFIRMED]
+                run.fit.known_doubts = run.fit.doubted() or [UNCONFIRMED]
 
     @property
     def fits(self) -> dict[str, Kind]:

@@ -57,6 +57,7 @@ def distance_from_a_gamma():
     return stats.kstest(fit.draws["x"].ravel(), stats.gamma(3).cdf).statistic * fit.ess**0.5
 
 
+@pytest.mark.slow
 def test_a_skewed_posterior_is_exact_and_a_wrong_energy_would_be_caught(monkeypatch):
     assert distance_from_a_gamma() < 2
     monkeypatch.setattr(
@@ -71,9 +72,9 @@ def test_a_batch_matches_numerical_integration():
     assert table["trusted"].all()
     for at, frame in enumerate(frames):
         priors = scipy_priors(ppl.fit(EMAX, frame, engine="laplace", check=False))
-        true = emax_posterior(frame.dose, frame.response, priors)[0]["e0"]
-        assert table.loc[(at, "e0"), "mean"] == pytest.approx(true["mean"], abs=0.1 * true["sd"])
-        assert table.loc[(at, "e0"), "sd"] == pytest.approx(true["sd"], rel=0.1)
+        mean, sd, *_ = emax_posterior(frame.dose, frame.response, priors)[0]["e0"]
+        assert table.loc[(at, "e0"), "mean"] == pytest.approx(mean, abs=0.1 * sd)
+        assert table.loc[(at, "e0"), "sd"] == pytest.approx(sd, rel=0.1)
 
 
 def test_a_climb_into_a_funnel_ends_where_the_mass_is():

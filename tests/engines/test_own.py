@@ -145,7 +145,7 @@ def test_draws_outside_the_support_differ():
     signed = ppl.Method("signed", lambda _, draws, seed: {"x": np.random.default_rng(seed).normal(size=draws)})
     comparison = ppl.compare(ppl.Custom(positive), engines=[signed], seed=1)
     assert comparison.verdicts["signed"] == "differs"
-    assert "no density" in str(comparison)
+    assert comparison.fits["signed"].doubts == ["some of its draws lie where the model has no density"]
 
 
 @pytest.mark.parametrize(

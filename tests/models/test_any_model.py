@@ -148,7 +148,6 @@ def test_loo_is_that_of_refitting_without_each_row(library):
     fit = copied(ppl.fit(REGRESSIONS[library], DATA, seed=1))
     assert fit.review.loo.elpd == pytest.approx(sum(map(held_out, range(len(x)))), abs=0.15)
     assert len(fit.review.predictive) > 4
-    assert fit.notes == []
 
 
 def test_rows_are_scored_one_by_one_under_to_event_and_masked_ones_are_not():

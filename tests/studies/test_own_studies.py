@@ -226,7 +226,7 @@ def test_a_fingerprint_follows_constants_defaults_objects_and_models():
         namespace = {"__name__": "__main__"}
         with pytest.MonkeyPatch.context() as patch:
             patch.setitem(sys.modules, "helper", type(sys)("helper"))
-            code = compile(script.replace("print(", "found = ("), "main", "exec")
+            code = compile(script.replace("\nprint(", "\nfound = ("), "main", "exec")
             type(of)(code, namespace)()
         return namespace["found"]
 
