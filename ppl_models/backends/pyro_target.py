@@ -11,10 +11,11 @@ import numpy as np
 import pyro
 import torch
 from pyro import poutine
+from pyro.distributions.torch_distribution import ExpandedDistribution, MaskedDistribution
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import biject_to
+from torch.distributions import Independent, biject_to
 from torch.distributions.constraints import Constraint
 
 from ppl_models.backends.target import Target, by_autograd, centre_and_spread
@@ -22,6 +23,7 @@ from ppl_models.backends.threads import GLOBAL_STATE
 from ppl_models.backends.tracing import OfPoints, Traced
 from ppl_models.core import Outline
 
+WRAPPERS = Independent | MaskedDistribution | ExpandedDistribution
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
 # Pyro types every key of a message as optional, though a sample site has them all.
 Trace: TypeAlias = Any
@@ -54,6 +56,10 @@ def sample_sites(trace: Trace) -> dict[str, Message]:
     """Those that add to the density: not a plate's indices, and not a deterministic quantity."""
     samples = [node for node in trace.nodes.values() if node["type"] == "sample" and not site_is_subsample(node)]
     return {node["name"]: node for node in samples if not node["infer"].get("_deterministic")}
+
+
+def unwrapped(distribution: Distribution) -> Distribution:
+    return unwrapped(distribution.base_dist) if isinstance(distribution, WRAPPERS) else distribution
 
 
 class Choose(Messenger):

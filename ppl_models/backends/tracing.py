@@ -64,7 +64,7 @@ class Traced:
             with torch.no_grad():
                 replay = _frozen(graph, block)
                 pairs = zip(replay(others), self.function(others), strict=True)
-        except RuntimeError:
+        except Exception:  # whatever the tracer cannot follow, the function still can
             return None
         return replay if all(torch.allclose(*pair, rtol=1e-9, equal_nan=True) for pair in pairs) else None
 
@@ -74,5 +74,5 @@ def _frozen(graph: torch.fx.GraphModule, block: Tensor) -> OfPoints:
     try:
         with warnings.catch_warnings(action="ignore"):
             return torch.jit.freeze(torch.jit.trace(graph, block, check_trace=False).eval())
-    except RuntimeError:
+    except Exception:
         return graph

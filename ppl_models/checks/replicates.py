@@ -33,6 +33,8 @@ def replicate_checks(problem: CustomProblem, record: Record, seed: int) -> list[
     outcomes, tables = problem.first.outcomes, {}
     if not outcomes.observed or record.points.shape[-1] < REPLICATES or problem.size > MOST_TERMS / FEWEST_DRAWS:
         return []
+    if outcomes.unsimulated:  # it may stand for censoring, which the replicates would lack
+        return []
     try:
         for name, simulated in outcomes.replicates(spread_out(record.points[0], REPLICATES), seed).items():
             real = np.broadcast_to(outcomes.observed[name], simulated.shape[1:])
@@ -61,7 +63,8 @@ def _statistics(table: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Each treats the real data, which come first, just as it does a replicate."""
     yield "the smallest value", table.min(1)
     yield "the largest value", table.max(1)
-    yield "the share of zeros", (table == 0).mean(1)
+    if not (table[1:] % 1).any() or (table[1:] == 0).any():  # in a continuous outcome, a zero is only rounding
+        yield "the share of zeros", (table == 0).mean(1)
     table = table[:, :: 1 + table.shape[1] // MOST_ROWS]
     residuals = special.ndtri((stats.rankdata(table, axis=0) - 0.5) / len(table))
     residuals -= residuals.mean(0)  # which ties would shift

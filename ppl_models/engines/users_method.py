@@ -21,7 +21,7 @@ def start(job: Job, random: np.random.Generator, function: Callable[[object, int
         with torch.inference_mode(False), torch.enable_grad():
             result = function(copy.deepcopy(job.data), count, int(random.integers(2**31)))
         try:
-            found = read_draws(result, {*map(stem, outline.scales)})
+            found = read_draws(_as_one_chain(result), {*map(stem, outline.scales)})
             values = _parameters(found, outline)
         except InputError as error:
             raise InputError(f"What the method returned cannot be used: {error}") from None
@@ -30,6 +30,16 @@ def start(job: Job, random: np.random.Generator, function: Callable[[object, int
         return BareDraws(torch.as_tensor(values)[None], found.sampler, found.divergences)
 
     return draw
+
+
+def _as_one_chain(result: object) -> object:
+    """Vectors alone, each as (draw, element), cannot be told from chains without knowing the model."""
+    shapes: list[tuple[int, ...]] = (
+        [getattr(each, "shape", ()) for each in result.values()] if isinstance(result, dict) else []
+    )
+    if shapes and isinstance(result, dict) and all(len(shape) > 1 and shape[0] > shape[1] > 1 for shape in shapes):
+        return {name: values[None] for name, values in result.items()}
+    return result
 
 
 def _parameters(found: Foreign, outline: Outline) -> np.ndarray:

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -27,7 +27,7 @@ MOST_LOG_LIKELIHOODS = 50_000_000
 # A name that netCDF or ArviZ would refuse becomes a label along the dimension `quantity`.
 RESERVED = {"chain", "draw", "sample", "row", "quantity", LABELLED, ".", ".."}
 Dims = dict[str, list[str]]
-Coords = dict[str, Sequence[object]]
+Coords = dict[str, list]
 
 
 def _is_storable(name: str) -> bool:

@@ -110,8 +110,8 @@ def _unconfirmed(comparison: Verdicts, fit: Sample) -> str | None:
 def support(review: Review, trusted: bool) -> Answer:
     question, kinds = "Do the data support the model?", {note.kind for note in review.notes}
     if not (trusted and review.predictive):
-        need = "outcomes with a variance" if review.problem else "five or more observations that it can simulate"
-        return Answer(question, "Not checked", "plain", f"The check needs a trusted fit, and {need}.")
+        need = "outcomes with a variance" if review.problem else "five or more observations, and no factor or potential"
+        return Answer(question, "Not checked", "plain", f"The check needs a trusted fit with {need}.")
     if "misfit" in kinds:
         return Answer(question, "No", "bad", "A predictive check fails. See the note below.")
     if not review.problem:

@@ -20,6 +20,7 @@ from ppl_models.problem import Problem
 
 DRAWS_PER_ESS = 2.5
 ATTEMPTS, OWN_ATTEMPTS, GROWTH = 5, 3, 2
+METHODS_GROWTH = 8  # a user's chains may be of any stickiness
 DOOMED = 0.8  # the share of reruns that fail again, if the sampler does not suit a user's model
 VALUES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}
 DataOf = Callable[[int, Problem], object]  # a data set in the user's form, from its position and itself
@@ -74,6 +75,13 @@ class Batch:
     @cached_property
     def smallest_ess(self) -> np.ndarray:
         return self.mixing[1][:, self.moving].amin(1).cpu().numpy()
+
+    @property
+    def failed(self) -> np.ndarray:
+        """Their own diagnostics. All that bare draws can show is that they are too sticky to be ranked."""
+        if isinstance(self.raw, BareDraws):
+            return ~(self.smallest_ess >= MIN_ESS / 2) & self.raw.sampler
+        return ~self.trusted
 
     @cached_property
     def trusted(self) -> np.ndarray:
@@ -132,19 +140,20 @@ def fit_batch(
     kept: Arrays = {}
     pending = np.arange(datasets := problem.datasets)
     count = math.ceil(max(ess, 2 * MIN_ESS) * (DRAWS_PER_ESS if engine.sampler else 1))
-    attempts = OWN_ATTEMPTS if problem.is_code else ATTEMPTS
-    for attempt in range(attempts if engine.sampler else 1):
+    attempts = OWN_ATTEMPTS if problem.is_code or engine.own else ATTEMPTS
+    growth = METHODS_GROWTH if engine.own else GROWTH
+    for attempt in range(attempts if engine.sampler or not engine.backend else 1):
         again, size = [], max(1, datasets // GROWTH**attempt)
         for first in range(0, len(pending), size):
             some = pending[first : first + size]
             part = problem.take(some.tolist()) if attempt else problem
-            raw = _draw(engine, part, [*seed, attempt, first], count * GROWTH**attempt, device, data_of)
+            raw = _draw(engine, part, [*seed, attempt, first], count * growth**attempt, device, data_of)
             batch = Batch(part, raw, names, some)
-            judged = {"trusted": batch.trusted, "failed": ~batch.trusted & (not isinstance(raw, BareDraws))}
+            judged = {"trusted": batch.trusted, "failed": batch.failed}
             for key, array in (keep(batch) | judged).items():
                 kept.setdefault(key, np.empty((datasets, *array.shape[1:]), array.dtype))[some] = array
-            again.append(some[~(batch.trusted & (batch.smallest_ess >= ess))])
+            again.append(some[batch.failed | (engine.sampler & (batch.smallest_ess < ess))])
         before, pending = len(pending), np.concatenate(again) if again else pending
-        if attempt and problem.is_code and len(pending) > max(DOOMED * before, 10):
+        if attempt and problem.is_code and engine.sampler and len(pending) > max(DOOMED * before, 10):
             break
     return kept

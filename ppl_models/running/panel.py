@@ -47,7 +47,8 @@ class Panel(Generic[Kind]):
         """Metropolis may fail only for want of a good proposal, which the one trusted sampler can give it."""
         trusted, run = self.trusted_samplers(), self.runs.get(METROPOLIS.name)
         if len(trusted) == 1 < self.samplers and run and not run.fit.trusted and run.job.shown is None:
-            run.learn_from(self.runs[trusted[0]].fit)
+            with suppress(RuntimeError):  # no mixture fits those draws, so it stays as it was
+                run.learn_from(self.runs[trusted[0]].fit)
             self.add([METROPOLIS])
 
     def _doubt_the_unconfirmed(self, verdicts: Verdicts) -> None:
@@ -139,9 +140,7 @@ class Panel(Generic[Kind]):
 def on_trial(task: Task[Kind], engine: Engine, request: Request) -> Kind:
     """The fit of a user's method, which a yardstick must confirm."""
     run = Run(engine, task, request)
-    if request.check and run.fit.sampler:
-        panel = Panel(task, run.job, [engine], Judge(), None, runs={engine.name: run})
-        panel.run()
-    if not request.check or (run.fit.sampler and panel.failures.get(engine.name)):
-        run.fit.known_doubts = [UNCONFIRMED]
+    panel = Panel(task, run.job, [engine], Judge(), None, runs={engine.name: run})
+    if run.fit.sampler and not (request.check and panel.run().verdicts[engine.name] == "agrees"):
+        run.fit.known_doubts = run.fit.known_doubts or [UNCONFIRMED]
     return run.fit

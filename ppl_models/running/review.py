@@ -94,7 +94,9 @@ class Review:
         """An approximation's own error must not pass for the effect of a prior."""
         assert self.fit.origin
         engine, request = self.fit.origin.engine, Request.of(self.fit.origin.options)
-        if not self.fit.sampler and engine and engine.backend and (engine.settings or not engine.own):
+        # A method knows no other priors, and a guide stays behind when its fit travels.
+        repeatable = engine and engine.backend and (engine.settings or not engine.own)
+        if repeatable and not self.fit.sampler:
             return engine, request
         return NUTS if engine == NUTS else None, Request({})
 

@@ -3,13 +3,16 @@
 Where in doubt it changes: that costs a rerun, while a digest that wrongly stays would give a wrong answer.
 """
 
+import dis
 import functools
 import hashlib
+import os
 import secrets
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from importlib.metadata import packages_distributions, version
+from contextlib import suppress
+from importlib.metadata import distribution, packages_distributions
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -25,7 +28,7 @@ UNREAD = ("__dict__", "__weakref__", "__module__", "__doc__", "__annotations__",
 def fingerprint(*values: object) -> str:
     try:
         return _digest(values, {})
-    except (TypeError, RecursionError):  # something that cannot be looked into, such as an open connection
+    except Exception:  # something that cannot be looked into, such as an open connection
         return f"unknown {secrets.token_hex(8)}"
 
 
@@ -51,11 +54,11 @@ def _parts(value: Any) -> Iterator[object]:
     elif "pymc" in sys.modules and isinstance(value, sys.modules["pymc"].Model):
         yield from _of_pymc_model(value)
     elif "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame | sys.modules["pandas"].Series):
-        yield value.to_csv()
-    elif isinstance(value, Mapping):
-        yield from value.items()
-    elif isinstance(value, list | tuple | set | frozenset):
-        yield from value
+        yield from (value.to_csv(), _kinds(value))
+    elif isinstance(value, Mapping | list | tuple | set | frozenset):
+        yield from value.items() if isinstance(value, Mapping) else value
+        if not _is_library(sys.modules.get(type(value).__module__)):
+            yield from (type(value), getattr(value, "__dict__", None))
     elif isinstance(value, CodeType):
         yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
     elif isinstance(value, MethodType):
@@ -70,13 +73,21 @@ def _parts(value: Any) -> Iterator[object]:
         yield from ((name, each) for name, each in vars(value).items() if not name.startswith("__"))
     elif isinstance(value, type):
         yield from (value.__bases__, [(name, each) for name, each in vars(value).items() if name not in UNREAD])
-    elif hasattr(value, "__wrapped__") or hasattr(value, "py_func"):  # cached, or compiled by JAX or numba
-        yield getattr(value, "py_func", None) or value.__wrapped__
+    elif _is_library(sys.modules.get(type(value).__module__)) and hasattr(
+        value, "__wrapped__"
+    ):  # cached, or compiled by JAX or numba
+        yield value.__wrapped__
     elif callable(value) and hasattr(value, "__name__") and type(value).__module__ in ("builtins", "numpy"):
         yield from (value.__name__, getattr(value, "__self__", None))
     else:  # the state by which it would be copied
         state = value.__reduce_ex__(4)
         yield from (list(each) if isinstance(each, Iterator) else each for each in state)
+
+
+def _kinds(table: Any) -> list[list[str]]:
+    """Each column's type, with the order of its categories."""
+    kinds = table.dtypes if table.ndim > 1 else [table.dtype]
+    return [[*map(repr, [kind, *getattr(kind, "categories", ())])] for kind in kinds]
 
 
 def _of_function(function: FunctionType) -> Iterator[object]:
@@ -87,21 +98,29 @@ def _of_function(function: FunctionType) -> Iterator[object]:
         yield from (function.__qualname__, _version(home), [cell for cell in cells if not isinstance(cell, type)])
         return
     yield from (code, function.__defaults__, function.__kwdefaults__, cells, vars(function))
-    for name in _names(code):
-        if name in function.__globals__:
-            yield name, function.__globals__[name]
-        elif name in sys.modules:  # imported inside it
-            yield name, sys.modules[name]
+    steps = _instructions(code)
+    for at, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield function.__globals__.get(step.argval)
+        elif step.opname == "LOAD_CONST" and isinstance(step.argval, str) and step.argval.isidentifier():
+            yield os.environ.get(step.argval)
+        elif step.opname == "IMPORT_NAME":
+            level, names = (each.argval for each in steps[at - 2 : at])
+            with suppress(ImportError):
+                yield __import__(step.argval, function.__globals__, None, names, level)
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)]
-    return [*code.co_names, *inner]
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """With those of its inner functions and comprehensions."""
+    inner = [step for constant in code.co_consts if isinstance(constant, CodeType) for step in _instructions(constant)]
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"] + inner
 
 
 def _of_pymc_model(model: Any) -> Iterator[object]:
     from pytensor.graph.traversal import ancestors
 
+    somewhere = {name: value + np.array(0.3, value.dtype) for name, value in model.initial_point(0).items()}
+    yield float(model.compile_logp(mode="FAST_COMPILE")(somewhere))  # it sees inside a scan, which the rest does not
     for variable in ancestors([model.logp(), *model.deterministics]):
         data = variable.get_value() if hasattr(variable, "get_value") else getattr(variable, "data", None)
         yield str(variable.owner and variable.owner.op), variable.name, data if isinstance(data, np.ndarray) else None
@@ -111,7 +130,7 @@ def _is_library(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return False
     file = getattr(module, "__file__", None)
-    return module.__name__ in sys.builtin_module_names if file is None else file.startswith(tuple(LIBRARIES))
+    return module.__name__ in sys.builtin_module_names if file is None else str(file).startswith(tuple(LIBRARIES))
 
 
 def _version(module: ModuleType | None) -> list[str]:
@@ -120,7 +139,8 @@ def _version(module: ModuleType | None) -> list[str]:
 
 @functools.cache
 def _versions(package: str) -> list[str]:
-    return [version(name) for name in _distributions().get(package, ())]
+    """Each installation's list of files and their hashes, since one's own package seldom gets a new version."""
+    return [_digest([distribution(name).read_text("RECORD")], {}) for name in _distributions().get(package, ())]
 
 
 _distributions = functools.cache(packages_distributions)

@@ -37,6 +37,7 @@ def exactly(x, y=None):
 def test_guides_get_their_verdicts_and_their_kls():
     guides = [
         ppl.Guide("full", autoguide.AutoMultivariateNormal),
+        ppl.Guide("at the mode", autoguide.AutoLaplaceApproximation),
         ppl.Guide("diagonal", autoguide.AutoNormal),
         ppl.Guide("by hand", lambda _: by_hand),
         ppl.Guide("messenger", autoguide.AutoNormalMessenger),
@@ -44,13 +45,37 @@ def test_guides_get_their_verdicts_and_their_kls():
         ppl.Guide("half", lambda model: autoguide.AutoNormal(pyro.poutine.block(model, hide=["b"]))),
     ]
     comparison = ppl.compare(MODEL, DATA, engines=guides, seed=1)
-    assert [comparison.verdicts[each.name] for each in guides] == ["agrees", *["differs"] * 4, "failed"]
+    assert [comparison.verdicts[each.name] for each in guides] == ["agrees", "agrees", *["differs"] * 4, "failed"]
     assert comparison.diagnostics("full")["kl"] < 0.01
     for name in ("diagonal", "by hand", "messenger"):
         assert comparison.diagnostics(name)["kl"] == pytest.approx(mean_field_kl(), abs=0.03)
     assert comparison.diagnostics("point")["kl"] is None
     assert comparison.failures == {"half": "The guide does not sample 'b'."}
     assert list(pyro.get_param_store().match(".*_loc")) == []
+
+
+def test_a_ready_network_in_single_precision_is_trained_and_left_as_it_was(untrusted_is_fine):
+    network = torch.nn.Linear(1, 4)
+    before = network.bias.detach().clone()
+
+    def guide(x, y=None):
+        a, b, log_a, log_b = pyro.module("network", network)(torch.zeros(1))
+        pyro.sample("a", dist.Normal(a, log_a.exp()))
+        pyro.sample("b", dist.Normal(b, log_b.exp()))
+
+    fit = ppl.fit(MODEL, DATA, engine=ppl.Guide("ready", lambda _: guide), seed=1)
+    assert kl_of(fit) == pytest.approx(mean_field_kl(), abs=0.03)
+    torch.testing.assert_close(network.bias.detach(), before)
+    with pytest.raises(ppl.InputError, match="lambda model: guide"):
+        ppl.fit(MODEL, DATA, engine=ppl.Guide("bare", by_hand))
+
+
+def test_a_method_may_give_a_vector_with_a_row_for_each_draw():
+    def shares():
+        pyro.sample("p", dist.Dirichlet(torch.tensor([3.0, 5, 7])))
+
+    exact = ppl.Method("exact", lambda _, draws, seed: {"p": np.random.default_rng(seed).dirichlet([3, 5, 7], draws)})
+    ppl.compare(ppl.Custom(shares), engines=[exact], seed=1).assert_agrees()
 
 
 def test_a_guide_that_cannot_be_vectorised_draws_in_turn():
@@ -116,9 +141,11 @@ def test_a_method_alone_decides_only_once_a_sampler_confirms_it():
     rule = ppl.Decision(go="P(b > 2) >= 0.9")
     right = ppl.fit(MODEL, DATA, engine=ppl.Method("mine", method()), decision=rule, seed=1)
     assert (right.trusted, right.decisions["compound"].decision) == (True, "no-go")
-    with pytest.warns(ppl.UntrustedFitWarning, match="not been shown to agree"):
+    with pytest.warns(ppl.UntrustedFitWarning, match="misses nearly all"):
         wrong = ppl.fit(MODEL, DATA, engine=ppl.Method("mine", method(shift=3)), decision=rule, seed=1)
     assert (wrong.calls["compound"].decision, wrong.decisions["compound"].decision) == ("go", "undecided")
+    with pytest.warns(ppl.UntrustedFitWarning, match="not been shown to agree"):
+        ppl.fit(MODEL, DATA, engine=ppl.Method("mine", method(stretch=1.2)), seed=1)
     assert not ppl.fit(MODEL, DATA, engine=ppl.Method("mine", method()), check=False).trusted
 
 

@@ -202,6 +202,20 @@ def test_each_planted_misfit_of_a_users_model_is_caught(library, fault, found):
     assert [note.kind for note in fit.notes] == ["misfit"]
 
 
+def test_rounding_and_censoring_are_no_misfit():
+    values = torch.as_tensor(np.r_[0, np.random.default_rng(0).normal(size=60).round(2)])
+
+    def model(limit):
+        normal = dist.Normal(pyro.sample("mu", dist.Normal(0, 1)), 1)
+        pyro.sample("y", normal.expand([int((values < limit).sum())]).to_event(1), obs=values[values < limit])
+        if censored := (values >= limit).sum():
+            pyro.factor("censored", censored * (1 - normal.cdf(torch.tensor(limit))).log())
+
+    rounded, censored = (ppl.fit(ppl.Custom(model), limit, engine="laplace", seed=1) for limit in (9.0, 0.2))
+    assert (rounded.notes, censored.notes, censored.review.predictive) == ([], [], [])
+    assert rounded.review.predictive
+
+
 @pytest.mark.slow
 def test_a_sound_model_seldom_gets_a_misfit():
     fits = (

@@ -8,7 +8,7 @@ from scipy import stats
 import ppl_models as ppl
 from ppl_models.backends.compiled_loop import CompiledLoop
 from ppl_models.backends.nutpie_runs import compiled
-from ppl_models.models.custom.torch_mode import UsersTorch
+from ppl_models.backends.torch_mode import UsersTorch
 
 
 def test_nutpies_function_takes_the_transformed_values_in_order_and_includes_the_jacobian():

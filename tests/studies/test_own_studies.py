@@ -1,10 +1,12 @@
 """Calibration of the user's own model, and studies of their own methods."""
 
 import json
+import os
+import runpy
 import subprocess
 import sys
 from collections import namedtuple
-from functools import partial
+from functools import partial, update_wrapper
 
 import numpy as np
 import pandas as pd
@@ -14,14 +16,14 @@ import pyro.distributions as dist
 import pytest
 import torch
 from pyro.infer.autoguide import AutoMultivariateNormal
-from scipy import stats
+from scipy import signal, stats
 
 import ppl_models as ppl
 from ppl_models.models.custom.outcomes import replaced
 from ppl_models.models.custom.simulation import simulate
 from ppl_models.studies.fingerprint import fingerprint
 from tests import posteriors
-from tests.regressions import DATA, in_pymc, in_pyro, method
+from tests.regressions import DATA, in_pymc, in_pyro, method, posterior
 
 MODELS = {"pyro": ppl.Custom(in_pyro), "pymc": ppl.Custom(pymc=in_pymc), "both": ppl.Custom(in_pyro, in_pymc)}
 
@@ -50,9 +52,13 @@ def test_exact_methods_pass_and_planted_faults_fail(library, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("library", "engine"), [("pyro", "torch-hmc"), ("pymc", "torch-hmc"), ("both", "pymc-nuts")])
-def test_gradient_samplers_are_calibrated_on_a_users_model(library, engine):
-    study = ppl.calibrate(MODELS[library], DATA, engines=[engine], trials=100, ess=400, seed=1)
-    assert study.verdicts == {engine: "calibrated"}
+def test_gradient_samplers_cover_the_truth_in_the_trials_in_which_the_exact_posterior_does(library, engine):
+    """On the same trials, which leaves out the 5% of studies that any right engine fails."""
+    engines = [engine, ppl.Method("exact", method())]
+    study = ppl.calibrate(MODELS[library], DATA, engines=engines, trials=100, ess=400, seed=1)
+    coverage = study.table.set_index("engine").filter(like="coverage").dropna()
+    np.testing.assert_allclose(coverage.loc[engine], coverage.loc["exact"], atol=0.06)
+    assert study.untrusted[engine] == 0
 
 
 @pytest.mark.slow
@@ -81,6 +87,34 @@ def test_an_ordered_prior_is_simulated_in_order():
     truths, trials = simulate(ppl.Custom(pymc=model).bind(), 2_000, np.random.default_rng(0))
     assert stats.kstest(truths[:, 1, 0], lambda x: stats.norm.cdf(x) ** 2).pvalue > 0.001  # the larger of two normals
     assert stats.kstest((trials.outcomes["y"] - truths[..., 0].numpy()).ravel(), "norm").pvalue > 0.001
+
+
+@pytest.mark.parametrize("family", [dist.LKJCholesky, dist.LKJ])
+def test_correlations_are_simulated_from_their_density(family):
+    def model():
+        drawn = pyro.sample("r", family(4, 2.0))
+        pyro.sample("y", dist.Normal(drawn[1, 0], 1), obs=torch.tensor(0.0))
+
+    drawn = simulate(ppl.Custom(model).bind(), 1_500, np.random.default_rng(0))[0].reshape(-1, 4, 4)
+    correlations = drawn if family is dist.LKJ else drawn @ drawn.mT
+    for row, column in ((1, 0), (2, 1), (3, 0), (3, 2)):
+        assert stats.kstest(correlations[:, row, column], stats.beta(3, 3, -1, 2).cdf).pvalue > 0.001
+
+
+@pytest.mark.slow
+def test_a_single_observation_in_pymc():
+    study = ppl.calibrate(pymc_with(lambda: pm.Normal("x")), engines=["laplace"], trials=100, seed=1)
+    assert study.verdicts == {"laplace": "calibrated"}
+
+
+def test_a_sticky_but_exact_method_is_given_longer_runs():
+    def sticky(data, draws, seed):
+        exact, noise = posterior(**data), np.random.default_rng(seed).normal(size=(2_000 + draws, 2))
+        chain = signal.lfilter([(1 - 0.98**2) ** 0.5], [1, -0.98], noise, axis=0)[2_000:]
+        return dict(zip("ab", (exact.mean + chain @ np.linalg.cholesky(exact.cov).T).T, strict=True))
+
+    study = ppl.calibrate(MODELS["pyro"], DATA, engines=[ppl.Method("sticky", sticky)], trials=200, seed=1)
+    assert (study.verdicts, study.untrusted) == ({"sticky": "calibrated"}, {"sticky": 0})
 
 
 def pymc_with(extra):
@@ -195,13 +229,15 @@ def test_a_study_resumes_from_its_own_code_and_from_no_other(tmp_path):
 
 
 SCRIPT = """
-import functools, numpy as np, pymc as pm, torch, helper
+import functools, numpy as np, pymc as pm, torch
 from scipy import stats
 from ppl_models.studies.fingerprint import fingerprint
 SCALE, WEIGHTS, NAMES = 1.0, torch.ones(2), {"a", "b", "c"}
 class Mine:
     def __init__(self, rate): self.rate = rate
-    def __call__(self): return self.rate * helper.inner(SCALE) + stats.norm.rvs() + WEIGHTS + len(NAMES)
+    def __call__(self):
+        from helper import inner
+        return self.rate * inner(SCALE) + stats.norm.rvs() + WEIGHTS + len(NAMES)
 @torch.no_grad()
 def outer(mine, power=2): return [np.exp(mine()) ** power for _ in "ab"]
 with pm.Model() as model:
@@ -221,14 +257,33 @@ def test_a_fingerprint_is_the_same_in_another_process_until_anything_that_is_rea
     assert first != printed(inner="x + 2")
 
 
-def test_a_fingerprint_follows_constants_defaults_objects_and_models():
+def test_a_fingerprint_follows_wrappers_categories_and_the_environment(monkeypatch):
+    class Wrapper(dict):
+        pass
+
+    class Scaled:
+        def __init__(self, scale):
+            update_wrapper(self, from_prior)
+            self.scale = scale
+
+    def reading():
+        return os.environ["SCALE"]
+
+    def digests(value):
+        monkeypatch.setenv("SCALE", value)
+        (mapping := Wrapper()).scale = value
+        frame = pd.DataFrame({"arm": pd.Categorical(["1", "2"], sorted("12", key=value.__ne__))})
+        return [*map(fingerprint, (mapping, Scaled(value), reading, frame, frame["arm"]))]
+
+    assert digests("1") == digests("1")
+    assert not set(digests("1")) & set(digests("2"))
+
+
+def test_a_fingerprint_follows_constants_defaults_objects_and_models(tmp_path, capsys):
     def of(script):
-        namespace = {"__name__": "__main__"}
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(sys.modules, "helper", type(sys)("helper"))
-            code = compile(script.replace("\nprint(", "\nfound = ("), "main", "exec")
-            type(of)(code, namespace)()
-        return namespace["found"]
+        (tmp_path / "main.py").write_text(script)
+        runpy.run_path(tmp_path / "main.py", run_name="__main__")
+        return capsys.readouterr().out
 
     changes = {
         "= 1.0,": "= 2.0,",

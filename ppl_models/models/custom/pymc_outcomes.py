@@ -29,7 +29,7 @@ def observing(model: pm.Model, outcomes: Arrays) -> pm.Model:
     twin = object.__new__(type(model))
     values = dict(model.rvs_to_values)
     for name, array in outcomes.items():
-        values[model[name]] = pytensor.shared(array.astype(model[name].dtype), shared_name(name), shape=array.shape)
+        values[model[name]] = pytensor.shared(np.array(array, model[name].dtype), shared_name(name), shape=array.shape)
     vars(twin).update(vars(model), rvs_to_values=values, values_to_rvs={value: rv for rv, value in values.items()})
     return twin
 
@@ -39,10 +39,15 @@ class PymcOutcomes:
         self.density, self.model, self.observed = density, density.model, density.observed
         self.counted = {name: np.ones(values.shape, bool) for name, values in self.observed.items()}
 
+    @property
+    def unsimulated(self) -> str | None:
+        """A term of the density that running the model ignores, in words."""
+        return next((f"{each.name!r} is a `pm.Potential`" for each in self.model.potentials), None)
+
     def require_a_prior(self) -> None:
         """Raise an InputError unless running the model draws from its density."""
-        for potential in self.model.potentials:
-            raise cannot_simulate(f"{potential.name!r} is a `pm.Potential`")
+        if self.unsimulated:
+            raise cannot_simulate(self.unsimulated)
         for variable in self.model.basic_RVs:
             try:
                 pm.draw(variable, random_seed=0, mode=QUICK["mode"])

@@ -11,22 +11,21 @@ from typing import Self
 
 import pyro.distributions as dist
 import torch
-from pyro.distributions.torch_distribution import ExpandedDistribution, MaskedDistribution
+from pyro.distributions.torch_distribution import MaskedDistribution
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_factor
 from torch import Tensor
-from torch.distributions import ComposeTransform, Independent, TransformedDistribution, biject_to, constraints
+from torch.distributions import ComposeTransform, TransformedDistribution, biject_to, constraints
 from torch.distributions.constraints import Constraint
 from torch.distributions.utils import lazy_property
 
-from ppl_models.backends.pyro_target import Distribution, Message, PyroDensity, Trace, sample_sites
+from ppl_models.backends.pyro_target import WRAPPERS, Distribution, Message, PyroDensity, Trace, sample_sites, unwrapped
 from ppl_models.backends.target import Target
+from ppl_models.backends.torch_mode import UsersTorch
 from ppl_models.core import Outline
 from ppl_models.models.custom.calling import Call, discrete
-from ppl_models.models.custom.torch_mode import UsersTorch
 
 Bound = Tensor | float | None
-WRAPPERS = Independent | MaskedDistribution | ExpandedDistribution
 
 
 class AsTensors(Messenger):
@@ -52,12 +51,8 @@ class StartingFlat(Messenger):
             return type(self)(self.support, batch_shape, self.event_shape)
 
     def _pyro_sample(self, message: Message) -> None:
-        if isinstance(_unwrapped(prior := message["fn"]), dist.ImproperUniform):
+        if isinstance(unwrapped(prior := message["fn"]), dist.ImproperUniform):
             message["fn"] = self.Flat(prior.support, prior.batch_shape, prior.event_shape)
-
-
-def _unwrapped(distribution: Distribution) -> Distribution:
-    return _unwrapped(distribution.base_dist) if isinstance(distribution, WRAPPERS) else distribution
 
 
 class UsersDensity(PyroDensity):
@@ -69,7 +64,7 @@ class UsersDensity(PyroDensity):
 
     @property
     def declaration(self) -> Callable[..., object]:
-        priors = [_unwrapped(site["fn"]) for site in sample_sites(self.first_trace).values()]
+        priors = [unwrapped(site["fn"]) for site in sample_sites(self.first_trace).values()]
         flat = any(isinstance(prior, dist.ImproperUniform) for prior in priors)
         return StartingFlat()(self.call.function) if flat else self.call.function
 
@@ -79,7 +74,7 @@ class UsersDensity(PyroDensity):
         )
 
     def support(self, prior: Distribution) -> constraints.Constraint:
-        base = _unwrapped(prior)
+        base = unwrapped(prior)
         if isinstance(base, torch.distributions.VonMises):  # it claims the real line, along which it repeats
             return constraints.interval(-math.pi, math.pi)
         component: Distribution = getattr(base, "component_distribution", prior)  # of a mixture

@@ -3,14 +3,23 @@
 from collections.abc import Collection
 
 import numpy as np
+import pyro.distributions as dist
 import torch
 from pyro import poutine
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_factor
 from torch import Tensor
-from torch.distributions import Independent
+from torch.distributions import CorrCholeskyTransform, Independent, LKJCholesky
 
-from ppl_models.backends.pyro_target import Message, PyroDensity, Trace, private_pyro, sample_sites
+from ppl_models.backends.pyro_target import (
+    Distribution,
+    Message,
+    PyroDensity,
+    Trace,
+    private_pyro,
+    sample_sites,
+    unwrapped,
+)
 from ppl_models.data.rows import Arrays
 from ppl_models.models.custom.calling import cannot_simulate, improper, stacked
 from ppl_models.models.custom.pyro_density import mask_of
@@ -28,6 +37,17 @@ class Simulating(Messenger):
             distribution = message["fn"]
             shape = torch.broadcast_shapes(message["value"].shape, distribution.shape())
             message["value"] = distribution.expand(shape[: len(shape) - distribution.event_dim]).sample()
+        elif message["value"] is None and isinstance(lkj := unwrapped(message["fn"]), LKJCholesky | dist.LKJ):
+            message["value"] = draw_lkj(lkj, message["fn"].shape())
+
+
+def draw_lkj(lkj: Distribution, shape: torch.Size) -> Tensor:
+    """By its partial correlations, which are Beta. Torch's own draws are not of its density beyond two dimensions."""
+    size, concentration = shape[-1], (lkj.base_dist if hasattr(lkj, "base_dist") else lkj).concentration
+    beta = concentration[..., None] + (size - 2 - torch.tril_indices(size, size, -1)[1]) / 2
+    partial = 2 * dist.Beta(beta, beta).expand(shape[:-2] + beta.shape[-1:]).sample() - 1
+    factor = CorrCholeskyTransform()(partial.atanh())
+    return factor @ factor.mT if isinstance(lkj, dist.LKJ) else factor
 
 
 class PyroOutcomes:
@@ -37,13 +57,21 @@ class PyroOutcomes:
         self.observed = {name: site["value"].detach().numpy() for name, site in outcomes.items()}
         self.counted = {name: _counted(site).numpy() for name, site in outcomes.items()}
 
-    def require_a_prior(self) -> None:
-        """Raise an InputError unless running the model draws from its density."""
+    @property
+    def unsimulated(self) -> str | None:
+        """A term of the density that running the model ignores, in words."""
         for name, site in self.sites.items():
             if site_is_factor(site):
-                raise cannot_simulate(f"{name!r} is a `pyro.factor`")
+                return f"{name!r} is a `pyro.factor`"
             if (torch.as_tensor(site["scale"]) != 1).any():
-                raise cannot_simulate(f"the density of {name!r} is scaled")
+                return f"the density of {name!r} is scaled"
+        return None
+
+    def require_a_prior(self) -> None:
+        """Raise an InputError unless running the model draws from its density."""
+        if self.unsimulated:
+            raise cannot_simulate(self.unsimulated)
+        for name, site in self.sites.items():
             try:
                 with private_pyro(0):
                     site["fn"].sample()

@@ -1,9 +1,12 @@
 """Running torch code as users write it, in double precision and at many points at once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 FRESH = {
@@ -13,6 +16,28 @@ FRESH = {
 }
 
 
+class Promotions:
+    """Single-precision parameters that are to be trained. For a while, each holds a double in place of its own data."""
+
+    def __init__(self) -> None:
+        self.data: dict[Parameter, tuple[Tensor, Tensor]] = {}
+
+    def add(self, parameter: Parameter) -> Parameter:
+        self.data[parameter] = parameter.data, parameter.data.double()
+        parameter.data, parameter.grad = self.data[parameter][1], None
+        return parameter
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        for parameter, (_, double) in self.data.items():
+            parameter.data = double
+        try:
+            yield
+        finally:
+            for parameter, (single, _) in self.data.items():
+                parameter.data, parameter.grad = single, None
+
+
 class UsersTorch(TorchFunctionMode):
     """For one run of a model.
 
@@ -20,9 +45,9 @@ class UsersTorch(TorchFunctionMode):
     added to every fresh tensor.
     """
 
-    def __init__(self, zero: Tensor | None = None) -> None:
+    def __init__(self, zero: Tensor | None = None, promotions: Promotions | None = None) -> None:
         super().__init__()
-        self.zero = zero
+        self.zero, self.promotions = zero, promotions
         self.twins: dict[int, tuple[Tensor, Tensor]] = {}  # the original is kept so that its id stays its own
         self.valid: list[Tensor] = []  # the findings of torch's validation, which would raise for every point
 
@@ -53,6 +78,8 @@ class UsersTorch(TorchFunctionMode):
             return type(value)(map(self._in_double, value))
         if not (isinstance(value, Tensor) and value.dtype == torch.float32):
             return value
+        if self.promotions and isinstance(value, Parameter):
+            return self.promotions.add(value)
         if id(value) not in self.twins:
             self.twins[id(value)] = value, value.double() if self.zero is None else value.double() + self.zero
         return self.twins[id(value)][1]
