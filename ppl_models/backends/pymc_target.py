@@ -85,7 +85,7 @@ class PymcDensity:
         start, spread, at_rows = self.start, self.spread, CompiledLoop([compiled(each) for each in datasets])
         circular = [getattr(self.model.rvs_to_transforms[each], "name", "") == "circular" for each in self.free]
         angles = np.repeat(circular, [math.prod(shape) for shape in self.transformed_shapes])
-        log_volume = np.log(spread).sum()
+        log_volume, units = np.log(spread).sum(), torch.as_tensor(spread)[:, None].expand(len(datasets), -1, 1)
 
         def in_pymc(points: Tensor) -> np.ndarray:
             """As (dataset, point, coordinate)."""
@@ -95,7 +95,7 @@ class PymcDensity:
             rows = in_pymc(points)
             values, gradients = at_rows(rows)
             values[(np.abs(rows[..., angles]) > math.pi).any(-1)] = -np.inf  # an angle's density repeats for ever
-            return torch.as_tensor(values + log_volume), torch.as_tensor(gradients * spread).mT
+            return torch.as_tensor(values + log_volume), torch.as_tensor(gradients).mT * units
 
         def density(points: Tensor) -> Tensor:
             return with_gradient(points)[0]
@@ -106,7 +106,6 @@ class PymcDensity:
         def unconstrain(values: Tensor) -> Tensor:
             return torch.as_tensor((self.unconstrain(values.mT.numpy()) - start) / spread).mT
 
-        units = torch.as_tensor(spread)[:, None].expand(len(datasets), -1, 1)
         found = Target(density, constrain, unconstrain, units, self.terms, unfamiliar=True, hierarchy=True)
         return replace(found, gradient=with_gradient)
 

@@ -37,7 +37,8 @@ def panels(figure: Figure, count: int, columns: int = 4, height: float = 1.9, sh
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, columnspacing=1)
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=6 if len(labels) <= 6 else 4, columnspacing=1)
 
 
 def density(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:

@@ -54,7 +54,8 @@ def calibrate(
         )
     elif isinstance(problem, CustomProblem):
         simulation.check(problem, any(engine.backend is None for engine in plan.engines))
-    store = chunks.Store(out, {"study": CalibrationStudy.kind, **plan.settings(stated, data)}, seed)
+    identity = {} if out is None else plan.settings(stated, data)  # digesting the user's code takes time
+    store = chunks.Store(out, {"study": CalibrationStudy.kind, **identity}, seed)
     work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)
     (sums,), failures = chunks.run(work, [size], settings.trials, store, client, progress, plan.threaded)
     return CalibrationStudy(plan, settings, store.seed, failures, sums)

@@ -32,21 +32,22 @@ def fingerprint(*values: object) -> str:
         return f"unknown {secrets.token_hex(8)}"
 
 
-def _digest(value: object, within: dict[int, int]) -> str:
-    """`within` has the depth of each object that is being digested, since one may refer to itself."""
+def _digest(value: object, seen: dict[int, tuple[int, object]]) -> str:
+    """An object that comes again goes by its number. It is kept, so that its id stays its own."""
     if value is None or isinstance(value, bool | int | float | complex | str | bytes | type(...)):
         return repr(value)
-    if id(value) in within:
-        return f"up {within[id(value)]}"
-    within[id(value)] = len(within)
-    parts = [_digest(part, within) for part in _parts(value)]
-    del within[id(value)]
+    if id(value) in seen:
+        return f"number {seen[id(value)][0]}"
+    if not isinstance(value, tuple | frozenset):  # whether equal ones are one object is Python's choice
+        seen[id(value)] = len(seen), value
+    parts = [_digest(part, seen) for part in _parts(value)]
     parts = sorted(parts) if isinstance(value, set | frozenset) else parts
     return hashlib.sha256(repr((type(value).__qualname__, parts)).encode()).hexdigest()
 
 
 def _parts(value: Any) -> Iterator[object]:
     home = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", None) or "")
+    of_a_library = _is_library(sys.modules.get(type(value).__module__))
     if isinstance(value, np.ndarray) and value.dtype != object:
         yield from (str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest())
     elif isinstance(value, sys.modules["torch"].Tensor):
@@ -57,7 +58,7 @@ def _parts(value: Any) -> Iterator[object]:
         yield from (value.to_csv(), _kinds(value))
     elif isinstance(value, Mapping | list | tuple | set | frozenset):
         yield from value.items() if isinstance(value, Mapping) else value
-        if not _is_library(sys.modules.get(type(value).__module__)):
+        if not of_a_library:
             yield from (type(value), getattr(value, "__dict__", None))
     elif isinstance(value, CodeType):
         yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
@@ -73,9 +74,7 @@ def _parts(value: Any) -> Iterator[object]:
         yield from ((name, each) for name, each in vars(value).items() if not name.startswith("__"))
     elif isinstance(value, type):
         yield from (value.__bases__, [(name, each) for name, each in vars(value).items() if name not in UNREAD])
-    elif _is_library(sys.modules.get(type(value).__module__)) and hasattr(
-        value, "__wrapped__"
-    ):  # cached, or compiled by JAX or numba
+    elif of_a_library and hasattr(value, "__wrapped__"):  # cached, or compiled by JAX or numba
         yield value.__wrapped__
     elif callable(value) and hasattr(value, "__name__") and type(value).__module__ in ("builtins", "numpy"):
         yield from (value.__name__, getattr(value, "__self__", None))
@@ -92,7 +91,7 @@ def _kinds(table: Any) -> list[list[str]]:
 
 def _of_function(function: FunctionType) -> Iterator[object]:
     code = function.__code__
-    cells = [cell.cell_contents for cell in function.__closure__ or () if "empty" not in repr(cell)]
+    cells = [cell.cell_contents for cell in function.__closure__ or () if not repr(cell).endswith(": empty>")]
     if _is_library(home := sys.modules.get(function.__globals__.get("__name__", ""))):
         # A library's wrapper may hold the user's function.
         yield from (function.__qualname__, _version(home), [cell for cell in cells if not isinstance(cell, type)])
