@@ -1,6 +1,14 @@
 """Priors, errors and plain records: the words of every other layer. It knows no table, model or backend."""
 
-from ppl_models.core.errors import InputError, UntrustedFitWarning, described, listed, unknown, whole_number
+from ppl_models.core.errors import (
+    InputError,
+    UntrustedFitWarning,
+    described,
+    listed,
+    require_probability,
+    unknown,
+    whole_number,
+)
 from ppl_models.core.maths import NUMPY, Array, Maths, Parameter
 from ppl_models.core.priors import NUMBER, Z95, Block, HalfNormal, Latent, LogNormal, Normal, Prior, Stated, StudentT
 from ppl_models.core.records import Baseline, Candidates, Note, Outline, Record, Scale

@@ -36,6 +36,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
+def require_probability(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
 def whole_number(name: str, value: object, least: int, most: int) -> int:
     """An integer argument, checked against its limits."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ppl_models.backends.nutpie_runs import sample
-from ppl_models.core import InputError, whole_number
+from ppl_models.core import require_probability, whole_number
 from ppl_models.engines.engine import Chains, Job, Source
 
 TARGETS = (0.8, 0.95, 0.99, 0.998)  # the last is for long runs, in which 0.99 can still leave a divergence
@@ -15,8 +15,7 @@ TARGETS = (0.8, 0.95, 0.99, 0.998)  # the last is for long runs, in which 0.99 c
 
 def start(job: Job, random: np.random.Generator, chains: int = 4, target_accept: float = TARGETS[0]) -> Source:
     chains = whole_number("chains", chains, 2, 1024)
-    if not 0 < target_accept < 1:
-        raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    require_probability("target_accept", target_accept)
     targets = [target_accept, *(target for target in TARGETS if target > target_accept)]
 
     def draw(count: int) -> Chains:

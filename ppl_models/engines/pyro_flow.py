@@ -15,9 +15,9 @@ from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import WEIGHTED_DRAWS
 from ppl_models.engines.guide_training import source_of_guide, train
 from ppl_models.engines.pyro_svi import particle_elbo, standardised
-from ppl_models.numerics.modes import gaussian_root, starting_modes
+from ppl_models.numerics.modes import gaussian_root
 from ppl_models.numerics.noise import Noise
-from ppl_models.numerics.recentring import recentred
+from ppl_models.numerics.recentring import starting_gaussian
 
 SMALL = 1e-3  # the first weights, so that each layer is nearly the identity
 
@@ -44,7 +44,7 @@ def start(job: Job, random: np.random.Generator, steps: int = 4000) -> Source:
     density, noise = job.problem.pyro_density(), Noise(random, torch.device("cpu"))
     target = density.target(job.problem.outline)
     with private_pyro(int(random.integers(2**63))) as store, torch.enable_grad():
-        mode, axes = recentred(target, *starting_modes(target, 4, noise, job.search).best(), noise)
+        mode, axes = starting_gaussian(target, noise, job.search)
         scale = gaussian_root(axes, mean_field=False)
         model = standardised(target, mode, scale)
         guide = AutoNormalizingFlow(model, flow)

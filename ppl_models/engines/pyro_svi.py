@@ -27,9 +27,9 @@ from ppl_models.core import whole_number
 from ppl_models.engines.elbo import Gaussian
 from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import source_of
-from ppl_models.numerics.modes import gaussian_root, starting_modes
+from ppl_models.numerics.modes import gaussian_root
 from ppl_models.numerics.noise import Noise
-from ppl_models.numerics.recentring import recentred
+from ppl_models.numerics.recentring import starting_gaussian
 
 FIRST_RATE, LAST_RATE, DECAY_STEPS = 0.1, 0.01, 200
 CHECK_EVERY, FEWEST_STEPS = 100, 300
@@ -133,6 +133,6 @@ def start(
     if rank is not None:  # by default the root of the dimension, as in Pyro
         rank = round(target.dimension**0.5) if rank == "auto" else whole_number("rank", rank, 1, target.dimension)
     with private_pyro(int(random.integers(2**63))), torch.enable_grad():
-        mode, axes = recentred(target, *starting_modes(target, 4, noise, job.search).best(), noise)
+        mode, axes = starting_gaussian(target, noise, job.search)
         q, settled, trace = optimise(target, mode, axes, density.plate_depth, mean_field, rank, steps)
     return source_of(q, target, noise, torch.tensor([settled]), trace, steps=len(trace))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target, by_autograd
 from ppl_models.backends.tracing import Traced
-from ppl_models.core import InputError, whole_number
+from ppl_models.core import require_probability, whole_number
 from ppl_models.engines import hamiltonian
 from ppl_models.engines.engine import Chains, Job, Source
 from ppl_models.engines.hamiltonian import State, state_at
@@ -101,8 +101,7 @@ def run(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise, 
 
 def start(job: Job, random: np.random.Generator, chains: int | None = None, target_accept: float = 0.85) -> Source:
     chains = None if chains is None else whole_number("chains", chains, 2, 2**16)
-    if not 0 < target_accept < 1:
-        raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    require_probability("target_accept", target_accept)
     target = job.problem.target(job.device)
     target = target.rounder or target
     noise = Noise(random, target.device)

@@ -56,6 +56,21 @@ def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) 
     return state, torch.cat(paths, 2)[:, :, :steps], torch.cat(probabilities, 1).mean(1)
 
 
+def thinned_run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) -> tuple[State, Tensor, Tensor]:
+    """Like `run`, with several moves for each step that is kept. It goes in parts, so that memory is as for `run`."""
+    paths, part = [], SHOWN_THINNING * math.ceil(steps / SHOWN_THINNING)
+    for _ in range(SHOWN_THINNING):
+        state, path, acceptance = run(target, state, kernel, part, noise)
+        paths.append(path[:, :, ::SHOWN_THINNING].contiguous())
+    return state, torch.cat(paths, 2)[:, :, :steps], acceptance
+
+
+def first_length(target: Target) -> Tensor:
+    """Of a step, in the posterior's sds."""
+    shape, length = (target.datasets, 1, 1), 2.2 / math.sqrt(target.dimension)
+    return torch.full(shape, length, dtype=torch.float64, device=target.device)
+
+
 def first_proposal(target: Target, modes: Laplace, least: int, noise: Noise) -> Mixture:
     """A component at each mode, or several if there are fewer modes than `least`."""
     copies = math.ceil(least / len(modes))
@@ -80,7 +95,7 @@ def warm_up(target: Target, job: Job, chains: int, steps: int, jumps: int, noise
     modes = job.modes.to(target.device) if job.modes else starting_modes(target, components, noise, job.search)
     proposal, (mode, axes) = first_proposal(target, modes, components, noise), modes.best()
     state = scattered_start(target, proposal, mode, chains, noise)
-    length = mode.new_full((target.datasets, 1, 1), 2.2 / math.sqrt(target.dimension))
+    length = first_length(target)
 
     rounds, visited = 3 if jumps else 8, []
     for _ in range(rounds):
@@ -100,11 +115,9 @@ def warm_up(target: Target, job: Job, chains: int, steps: int, jumps: int, noise
 
 def shown_warm_up(target: Target, proposal: Mixture, chains: int, steps: int, noise: Noise) -> tuple[State, Kernel]:
     """With jumps that were shaped on another sampler's draws. Whatever those were, the chains' target is the same."""
-    axes, length = (
-        proposal.root[:, proposal.weight.argmax()],
-        proposal.root.new_full((1, 1, 1), 2.2 / target.dimension**0.5),
-    )
-    state = scattered_start(target, proposal, proposal.centre[:, proposal.weight.argmax()], chains, noise)
+    largest = proposal.weight.argmax()
+    axes, length = proposal.root[:, largest], first_length(target)
+    state = scattered_start(target, proposal, proposal.centre[:, largest], chains, noise)
     for _ in range(3):
         kernel = Kernel(length * axes, proposal, JUMPS_PER_WALK)
         state, _, acceptance = run(target, state, kernel, math.ceil(steps / 3), noise)
@@ -163,11 +176,7 @@ def start(
             state, kernel = warm_up(target, job, width, discarded, jumps, noise)
         else:
             state, kernel = textbook_warm_up(target, width, discarded, step_size, noise)
-        paths, thinning = [], SHOWN_THINNING if shown else 1
-        for _ in range(thinning):
-            state, path, acceptance = run(target, state, kernel, thinning * math.ceil(steps / thinning), noise)
-            paths.append(path[:, :, ::thinning].contiguous())
-        path = torch.cat(paths, 2)[:, :, :steps]
+        _, path, acceptance = (thinned_run if shown else run)(target, state, kernel, steps, noise)
         values = target.in_blocks(target.constrain, path.mT.flatten(2)).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": jumps})
 

@@ -17,9 +17,9 @@ from ppl_models.engines.elbo import Gaussian, elbo
 from ppl_models.engines.engine import Job, Source
 from ppl_models.engines.gaussian_draws import source_of
 from ppl_models.numerics.lbfgs import Optimum, maximise
-from ppl_models.numerics.modes import gaussian_root, starting_modes
+from ppl_models.numerics.modes import gaussian_root
 from ppl_models.numerics.noise import Noise
-from ppl_models.numerics.recentring import recentred
+from ppl_models.numerics.recentring import starting_gaussian
 
 
 def optimise(
@@ -55,6 +55,6 @@ def start(
     if points is None:  # more data make the log posterior more nearly quadratic, for which few are exact
         points = int(np.clip(2**17 // (target.terms * target.datasets), 256, 2048))
     points, iterations = (whole_number("points", points, 8, 2**20), whole_number("iterations", iterations, 1, 10**6))
-    mode, axes = recentred(target, *starting_modes(target, 4, noise, job.search).best(), noise)
+    mode, axes = starting_gaussian(target, noise, job.search)
     q, optimum = optimise(target, mode, axes, mean_field, noise.even_normal(target.dimension, points), iterations)
     return source_of(q, target, noise, optimum.converged, optimum.trace)

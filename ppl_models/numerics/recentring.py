@@ -8,10 +8,17 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
+from ppl_models.numerics.modes import SharedSearch, starting_modes
 from ppl_models.numerics.noise import Noise
 
 MOST_STEPS, LITTLE = 60, 0.05  # the second in nats
 SHARES = (1.0, 0.5, 0.2, 0.05, 0.01, 0.001)  # of a whole step
+
+
+def starting_gaussian(target: Target, noise: Noise, shared: SharedSearch | None) -> tuple[Tensor, Tensor]:
+    """The centre and the axes from which VI starts."""
+    mode, axes = starting_modes(target, 4, noise, shared).best()
+    return recentred(target, mode, axes, noise)
 
 
 @torch.no_grad()

@@ -48,10 +48,8 @@ def calibrate(
     stated: object = model
     if isinstance(problem := plan.problem, Regression):
         # The truths are drawn from the priors that are fitted with, so the defaults are fixed once, from these data.
-        plan, stated = (
-            replace(plan, problem=replace(problem, frozen_priors=problem.priors)),
-            problem.model.resolved(problem.priors),
-        )
+        plan = replace(plan, problem=replace(problem, frozen_priors=problem.priors))
+        stated = problem.model.resolved(problem.priors)
     elif isinstance(problem, CustomProblem):
         simulation.check(problem, any(engine.backend is None for engine in plan.engines))
     identity = {} if out is None else plan.settings(stated, data)  # digesting the user's code takes time
