@@ -28,7 +28,7 @@ def flow(dimension: int) -> ComposeTransformModule:
     layers, order = list[torch.nn.Module]([spline]), torch.LongTensor(range(dimension))
     for parameter in spline.parameters():
         parameter.data *= SMALL
-    spline.unnormalized_derivatives.data += np.log(np.e - 1)  # a slope of 1, after the softplus
+    spline.unnormalized_derivatives.data += np.log(np.expm1(1))  # a slope of 1, after the softplus
     for permutation in (order, torch.LongTensor(order.flip(0))):
         with warnings.catch_warnings(action="ignore"):  # that one dimension has nothing to depend on
             network = AutoRegressiveNN(dimension, [max(32, 2 * dimension)], [1, 1], permutation, True, torch.nn.ELU())
