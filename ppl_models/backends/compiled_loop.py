@@ -1,11 +1,14 @@
 """nutpie's compiled density at many points, without a call from Python for each."""
 
 import ctypes
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
+
+from ppl_models.backends.threads import WORTH_SHARING, cores, in_parallel
 
 if TYPE_CHECKING:
     from nutpie.compile_pymc import CompiledPyMCModel
@@ -31,10 +34,18 @@ class CompiledLoop:
         self.models = models  # which own the memory at these addresses
         self.density = Density(models[0].compiled_logp_func.address)
         self.datasets = np.array([model.user_data.ctypes.data for model in models], np.intp)
+        self.seconds_per_point = 0.0
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at transformed values (dataset, point, coordinate)."""
         assert rows.shape[::2] == (len(self.models), self.models[0].n_dim)
-        values, gradients = np.full(rows.shape[:2], -np.inf), np.zeros(rows.shape)
+        if rows.shape[0] * rows.shape[1] * self.seconds_per_point < WORTH_SHARING:
+            return self._in_this_thread(rows)
+        values, gradients = zip(*in_parallel(self._in_this_thread, np.array_split(rows, cores(), 1)), strict=True)
+        return np.concatenate(values, 1), np.concatenate(gradients, 1)
+
+    def _in_this_thread(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, gradients, began = np.full(rows.shape[:2], -np.inf), np.zeros(rows.shape), time.thread_time()
         _loop(self.density, self.datasets, np.ascontiguousarray(rows, float), values, gradients)
+        self.seconds_per_point = (time.thread_time() - began) / max(values.size, 1)
         return values, gradients

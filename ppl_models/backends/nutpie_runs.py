@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from ppl_models.backends.blas import one_blas_thread
 from ppl_models.core import Outline
 
 if TYPE_CHECKING:
@@ -53,14 +54,14 @@ def _compile_only(problem: Compilable) -> None:
     compiled(problem)
 
 
-def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """The parameters as (parameter, chain, draw), which transitions diverged, and the mean acceptance."""
+def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarray, float, int]:
+    """The parameters as (parameter, chain, draw), which transitions diverged, the mean acceptance and all the leaps."""
     model = compiled(problem)
-    with warnings.catch_warnings(action="ignore"):  # later nutpies remark on the name of an option
+    with one_blas_thread(), warnings.catch_warnings(action="ignore"):  # later nutpies remark on the name of an option
         import nutpie
 
         # Left to block, nutpie would answer Ctrl-C with part of a trace, as if nothing had happened.
-        options = {"progress_bar": False, "save_warmup": False, "blocking": False}
+        options = {"progress_bar": False, "save_warmup": True, "blocking": False}
         sampler = nutpie.sample(model, low_rank_modified_mass_matrix=True, **options, **settings)
         try:
             trace = sampler.wait()
@@ -70,7 +71,8 @@ def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarr
         except RuntimeError as error:  # without Rust's backtrace
             raise RuntimeError(str(error).partition("\n")[0]) from None
     statistics, values = trace["sample_stats"], parameters_of(trace, problem.outline)
-    return values, statistics["diverging"].values, float(statistics["mean_tree_accept"].values.mean())
+    leaps = sum(int(trace[group]["n_steps"].values.sum()) for group in ("warmup_sample_stats", "sample_stats"))
+    return values, statistics["diverging"].values, float(statistics["mean_tree_accept"].values.mean()), leaps
 
 
 def parameters_of(trace: Mapping[str, "Dataset"], outline: Outline) -> np.ndarray:

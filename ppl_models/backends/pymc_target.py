@@ -2,15 +2,19 @@
 
 import math
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import torch
-from pytensor.graph import Variable
+from pymc.pytensorf import join_nonshared_inputs
+from pytensor.graph import Apply, Variable
 from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.tensor.elemwise import Elemwise
 from torch import Tensor
 
 from ppl_models.backends.compiled_loop import CompiledLoop
@@ -19,6 +23,7 @@ from ppl_models.backends.target import Target, centre_and_spread
 from ppl_models.core import Outline
 
 QUICK = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}  # for a few calls, compiling would not pay
+WORTH_COMPILING = 4_000  # points, if their numbers would be taken one by one in Python
 TERMS_PER_POINT = 2**6  # what one call of the compiled density costs, in vectorised terms
 Rows = Callable[[np.ndarray], np.ndarray]  # a row for each point, in and out, behind any leading dimensions
 
@@ -145,16 +150,42 @@ def _vectorised(outputs: Sequence[Variable], inputs: Sequence[Variable], shapes:
     many = {each: each.type.clone(shape=(None, *each.type.shape))(each.name) for each in inputs}
     batched = vectorize_graph(list(outputs), many)
     function = pm.compile(list(many.values()), batched, allow_input_downcast=True, **QUICK)
+    loops = any(map(_loops_in_python, function.maker.fgraph.apply_nodes))
+    at_one_point = cache(partial(_in_numba, outputs, inputs, shapes))
+
+    def all_at_once(rows: np.ndarray) -> np.ndarray:
+        results = function(*pieces(rows, shapes))
+        # What does not depend on the inputs comes back without a row for each point.
+        own = [each.shape[each.ndim - output.type.ndim :] for each, output in zip(results, outputs, strict=True)]
+        whole = [np.broadcast_to(each, (len(rows), *shape)) for each, shape in zip(results, own, strict=True)]
+        return np.concatenate([each.reshape(len(rows), -1) for each in whole], axis=-1, dtype=float)
 
     turn = threading.Lock()  # a function has one set of buffers
 
     def of_rows(points: np.ndarray) -> np.ndarray:
-        rows = points.reshape(-1, points.shape[-1])
+        rows = np.array(points.reshape(-1, points.shape[-1]), float, order="C")
         with turn, np.errstate(all="ignore"):
-            results = function(*pieces(rows, shapes))
-        # What does not depend on the inputs comes back without a row for each point.
-        own = [each.shape[each.ndim - output.type.ndim :] for each, output in zip(results, outputs, strict=True)]
-        whole = [np.broadcast_to(each, (len(rows), *shape)) for each, shape in zip(results, own, strict=True)]
-        return np.concatenate([each.reshape(*points.shape[:-1], -1) for each in whole], axis=-1, dtype=float)
+            worth_compiling = loops and len(rows) >= WORTH_COMPILING
+            found = np.array([*map(at_one_point(), rows)]) if worth_compiling else all_at_once(rows)
+        return found.reshape(*points.shape[:-1], -1)
 
     return of_rows
+
+
+def _loops_in_python(node: Apply) -> bool:
+    """As a product of three does, for want of a NumPy function that takes three."""
+    if not isinstance(node.op, Elemwise) or all(node.outputs[0].type.broadcastable):
+        return False
+    in_numpy = node.op.nfunc_spec or getattr(node.op.scalar_op, "nfunc_spec", None)
+    return not in_numpy or in_numpy[1] != len(node.inputs)
+
+
+def _in_numba(outputs: Sequence[Variable], inputs: Sequence[Variable], shapes: Sequence[tuple[int, ...]]) -> Rows:
+    """For one row."""
+    point = {each.name: np.zeros(shape) for each, shape in zip(inputs, shapes, strict=True)}
+    joined = pt.concatenate([pt.flatten(each).astype(float) for each in outputs])
+    [output], row = join_nonshared_inputs(point, [joined], inputs)
+    with warnings.catch_warnings(action="ignore"):  # numba remarks on its own speed
+        function = pm.compile([row], output, mode="NUMBA", on_unused_input="ignore", trust_input=row.dtype == "float64")
+        function(np.zeros(sum(map(math.prod, shapes)), row.dtype))
+    return function

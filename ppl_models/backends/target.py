@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ppl_models.backends import tally
 from ppl_models.backends.threads import in_parallel
 
 CACHED_ELEMENTS = {"cpu": 2**20, "cuda": 2**27}
@@ -83,10 +84,12 @@ class Target:
 
     def log_density(self, points: Tensor) -> Tensor:
         """The unnormalised log posterior, which is minus infinity wherever it cannot be computed."""
+        tally.count(points.shape[-1], with_gradient=False)
         return self.in_blocks(self.density, points).nan_to_num_(-math.inf, -math.inf, -math.inf)
 
     def with_gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The log density and its gradient, in blocks small enough for autograd to remember."""
+        tally.count(points.shape[-1], with_gradient=True)
         block = STORED_ELEMENTS[self.device.type] // (self.datasets * self.terms)
         evaluate = self.gradient or partial(by_autograd, self.density)
         values, gradients = zip(*map(evaluate, points.split(max(block, 1), dim=-1)), strict=True)

@@ -6,18 +6,28 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 import torch
-from torch import Tensor
 
+from ppl_models.backends.blas import one_blas_thread
 from ppl_models.core import InputError
 
+Block = TypeVar("Block")
 Result = TypeVar("Result")
+WORTH_SHARING = 3e-4  # seconds of work, from which threads gain more than it costs to wake them
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
 GLOBAL_STATE = threading.RLock()  # Pyro's, PyMC's and that of torch's tracer, with which threads take turns
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+class Pool(ThreadPoolExecutor):
+    def __init__(self, cores: int) -> None:
+        super().__init__(cores, initializer=torch.set_num_threads, initargs=(1,))
+        self.cores = cores
+
+
+_pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
 
 
 def require_device(device: object) -> str:
@@ -33,7 +43,8 @@ def one_thread() -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with one_blas_thread():
+            yield
     finally:
         torch.set_num_threads(before)
 
@@ -41,10 +52,9 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def own_threads(most: int = MOST_CORES) -> Iterator[ThreadPoolExecutor]:
     """A pool with as many threads as torch was allowed, in place of torch's. `in_parallel` uses it."""
-    cores = min(torch.get_num_threads(), most)
+    pool = Pool(min(torch.get_num_threads(), most))
     with one_thread():
-        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-        token = _pool.set(pool if cores > 1 else None)
+        token = _pool.set(pool if pool.cores > 1 else None)
         try:
             yield pool
         finally:
@@ -52,7 +62,23 @@ def own_threads(most: int = MOST_CORES) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def in_parallel(function: Callable[[Tensor], Result], blocks: Sequence[Tensor]) -> list[Result]:
+def cores() -> int:
+    """Among which `in_parallel` shares its work."""
+    pool = _pool.get()
+    return pool.cores if pool else 1
+
+
+def in_parallel(function: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """Without gradients. The pool's own threads see no pool, and so work through their blocks alone."""
-    pool = _pool.get() if len(blocks) > 1 else None
-    return list((pool.map if pool else map)(torch.inference_mode()(function), blocks))
+    pool, work = _pool.get(), torch.inference_mode()(function)
+    if not pool or len(blocks) < 2:
+        return list(map(work, blocks))
+    if len(blocks) > pool.cores:
+        return list(pool.map(work, blocks))
+    others = pool.map(work, blocks[1:])  # a thread is slow to wake, so this one does not sleep
+    return [copy_context().run(_alone, work, blocks[0]), *others]
+
+
+def _alone(work: Callable[[Block], Result], block: Block) -> Result:
+    _pool.set(None)
+    return work(block)

@@ -4,13 +4,15 @@ Pyro's handlers cost ten times what a small model's arithmetic does. A record ho
 block of points, and replayed block by block.
 """
 
+import math
+import time
 import warnings
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from ppl_models.backends.threads import GLOBAL_STATE, in_parallel
+from ppl_models.backends.threads import GLOBAL_STATE, WORTH_SHARING, in_parallel
 
 BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 64
 WORTH_TRACING, TERMS_PER_CALL = 40, 2**16  # calls that cost as much as a trace does; terms that cost as much as a call
@@ -24,6 +26,7 @@ class Traced:
         self.function, self.terms, self.spent = function, terms, 0.0
         self.width = min(max(BLOCK_TERMS // terms, NARROWEST), WIDEST)
         self.replay: OfPoints | None = None
+        self.quickest = math.inf  # of the replays so far, in seconds
 
     def __call__(self, points: Tensor) -> tuple[Tensor, ...]:
         with GLOBAL_STATE:  # while it records, torch changes how every module is called
@@ -38,11 +41,17 @@ class Traced:
             return self.function(points)
         try:
             with torch.no_grad():
-                heavy = self.width * self.terms > BLOCK_TERMS / 2
-                found = list((in_parallel if heavy else map)(self.replay, self._blocks(points)))
+                heavy = self.quickest > WORTH_SHARING / 2
+                found = list((in_parallel if heavy else map)(self._timed_replay, self._blocks(points)))
         except RuntimeError:  # the function itself can tell which point is to blame
             return self.function(points)
         return tuple(torch.cat(each, -1)[..., : points.shape[-1]] for each in zip(*found, strict=True))
+
+    def _timed_replay(self, block: Tensor) -> tuple[Tensor, ...]:
+        assert self.replay
+        began, found = time.perf_counter(), self.replay(block)
+        self.quickest = min(self.quickest, time.perf_counter() - began)
+        return found
 
     def _blocks(self, points: Tensor) -> list[Tensor]:
         """The last is filled up with copies of the first point."""

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from ppl_models.backends import tally
 from ppl_models.backends.nutpie_runs import sample
 from ppl_models.core import require_probability, whole_number
 from ppl_models.engines.engine import Chains, Job, Source
@@ -23,7 +24,8 @@ def start(job: Job, random: np.random.Generator, chains: int = 4, target_accept:
         run = partial(sample, job.problem, draws=steps, tune=int(np.clip(steps // 2, 300, 2000)), chains=chains)
         while True:
             attempt = partial(run, seed=int(random.integers(1, 2**63)), target_accept=targets[0])
-            values, diverging, acceptance = job.worker.submit(attempt).result() if job.worker else attempt()
+            values, diverging, acceptance, leaps = job.worker.submit(attempt).result() if job.worker else attempt()
+            tally.count(leaps, with_gradient=True)
             if not diverging.any() or len(targets) == 1:
                 break
             del targets[0]  # a divergence means steps too long for some region: start again with shorter ones

@@ -111,7 +111,7 @@ def start(job: Job, random: np.random.Generator, chains: int | None = None, targ
     if len(modes) == 1:
         mode, axes = recentred(target, *modes.best(), noise)
         modes = replace(modes, mode=mode[:, None], root=axes[:, None])
-    affordable = int(np.clip(2**15 // target.terms, 16, 64))  # beyond that, a further chain costs its full price
+    affordable = int(np.clip(2**15 // target.terms, 16, 128))  # beyond that, a further chain costs its full price
     shares = [SHORTER**times for times in range(SHORTENINGS + 1)]  # of the tuned step, that have not diverged yet
 
     def sample(state: State, kernel: Kernel, moves: int) -> Chains:

@@ -35,13 +35,29 @@ class Panel(Generic[Kind]):
         self.add(sorted(self.asked, key=lambda engine: engine == NUTS))  # last, to give it time to compile
         while True:
             for engine in [] if self.reference else yardsticks_for(self.task.problem.outline.backends):
-                if len(self.trusted_samplers()) < self.samplers and engine.name not in self.runs | self.failures:
+                if self._lacks_samplers() and engine.name not in self.runs | self.failures:
                     self.add([engine])
             self._find_a_second_sampler()
+            self._fall_back_on_nuts()
             verdicts = self.verdicts()
             if not self.draw_more(verdicts):
                 self._doubt_the_unconfirmed(verdicts)
                 return verdicts
+
+    @property
+    def frugal(self) -> bool:
+        """On a user's model, unless they chose the engines or the yardstick."""
+        return self.task.problem.is_code and self.samplers > 1 and not self.reference
+
+    def _lacks_samplers(self) -> bool:
+        return len(self.trusted_samplers()) < self.samplers
+
+    def _fall_back_on_nuts(self) -> None:
+        """However it labours, if no other sampler could take its place."""
+        if (run := self.runs.get(NUTS.name)) and run.laboured and self._lacks_samplers():
+            run.request = replace(run.request, frugal=False)
+            self.add([NUTS])
+            self._find_a_second_sampler()
 
     def _find_a_second_sampler(self) -> None:
         """Metropolis may fail only for want of a good proposal, which the one trusted sampler can give it."""
@@ -80,7 +96,7 @@ class Panel(Generic[Kind]):
         """Start an engine or have it draw more, until it is settled. Returns whether anything changed."""
         try:
             if engine.name not in self.runs:
-                self.runs[engine.name] = Run(engine, self.task, Request({}), self.job)
+                self.runs[engine.name] = Run(engine, self.task, Request({}, frugal=self.frugal), self.job)
             elif growth and not self.runs[engine.name].grow(growth):
                 return False
             self.runs[engine.name].settle(self.judge.tolerances)
@@ -92,7 +108,7 @@ class Panel(Generic[Kind]):
     def trusted_samplers(self) -> list[str]:
         names = [engine.name for engine in yardsticks_for(self.task.problem.outline.backends)]
         trusted = [name for name in names if name in self.runs and self.runs[name].fit.trusted]
-        return sorted(trusted, key=self._reluctance)
+        return sorted((name for name in trusted if not self.runs[name].laboured), key=self._reluctance)
 
     def _reluctance(self, name: str) -> tuple[bool, bool]:
         """To make a sampler the yardstick: one that learned from another comes last, after one that was added."""
@@ -128,7 +144,7 @@ class Panel(Generic[Kind]):
         """Of each open verdict's two sides, grow the one with the smaller ESS, or else the other."""
         for name, agreement in verdicts.agreements.items():
             if agreement.growth and verdicts.reference:
-                if self.runs[name].fit.sampler and not self.runs[name].fit.trusted:
+                if self.runs[name].laboured or (self.runs[name].fit.sampler and not self.runs[name].fit.trusted):
                     continue
                 sides = [self.runs[side] for side in (name, verdicts.reference) if side in self.runs]
                 sides.sort(key=lambda run: run.fit.ess)

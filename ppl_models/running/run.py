@@ -10,6 +10,7 @@ from typing import Generic, Self
 
 import numpy as np
 
+from ppl_models.backends.tally import Tally
 from ppl_models.backends.threads import own_threads, require_device
 from ppl_models.checks.agreement import Tolerances
 from ppl_models.checks.diagnostics import IMPOSSIBLE, MAX_R_HAT
@@ -32,6 +33,7 @@ BULK_DRAWS, SERIAL_DRAWS = 32_768, 8_000  # that a sampler takes at first: in to
 MOST_DRAWS, MOST_VALUES = 2**19, 2**25
 MOST_SHOWN = 20_000
 WILD = 1.05  # an R-hat
+LABOURED = 500  # gradients for each effective draw; NUTS mostly needs under 100
 LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with fewer
 
 
@@ -70,6 +72,7 @@ class Request:
     draws: int | None = None
     check: bool = True
     patient: bool = False  # with a sampler that looks hopeless, since no other may take its place
+    frugal: bool = False  # with one that labours, since another may
 
     @classmethod
     def of(cls, given: Mapping[str, object], check: bool = True) -> Self:
@@ -90,6 +93,7 @@ class Run(Generic[Kind]):
 
     def __init__(self, engine: Engine, task: Task[Kind], request: Request, job: Job | None = None) -> None:
         self.engine, self.task, self.request, self.seconds = engine, task, request, 0.0
+        self.tally = Tally()
         self.budget = min(MOST_DRAWS, max(MOST_VALUES // len(task.problem.outline.scales), 2 * ENOUGH_ESS))
         self.first_draws = request.draws or _first_draws(engine, task.problem)
         self.options = dict(request.options)
@@ -107,13 +111,15 @@ class Run(Generic[Kind]):
         if self.task.progress:
             self.task.progress(f"{self.engine.name}: {doing}")
         began = time.perf_counter() + self.task.search.seconds_spared
-        with own_threads():
+        with own_threads(), self.tally.counting():
             yield
         self.seconds += time.perf_counter() + self.task.search.seconds_spared - began
 
     def _draw(self, count: int) -> None:
+        before = self.tally.gradients
         with self._timed(f"taking {count:,} draws"):
             record = self.source(count).record()
+        self.gradients = self.tally.gradients - before  # that the latest draws took
         fixed = {} if self.request.settles else {"draws": count}  # so that a saved analysis stops here too
         self.fit = self.task.answer(record, self.engine, {**self.request.options, **fixed})
         self.fit.seconds, self.asked = self.seconds, count
@@ -121,6 +127,11 @@ class Run(Generic[Kind]):
             self.fit.known_doubts = [IMPOSSIBLE]
         elif self.request.check:
             self.fit.challenge(self.task.survey)
+
+    @property
+    def laboured(self) -> bool:
+        """Whether NUTS is so slow on this posterior that another sampler should make the precise answer."""
+        return self.request.frugal and self.engine == NUTS and self.gradients > LABOURED * self.fit.ess
 
     def recover(self) -> bool:
         """If Metropolis lacks posterior mass, start it again from every mode that is now known."""
@@ -138,7 +149,7 @@ class Run(Generic[Kind]):
 
     def grow(self, factor: float) -> bool:
         """Draw anew, about `factor` times as many, unless that would pass the budget or enough ESS."""
-        if self.request.draws or self.fit.size < self.asked / 2:  # a user's method may ignore the number
+        if self.request.draws or self.laboured or self.fit.size < self.asked / 2:  # a method may ignore the number
             return False
         factor = min(max(factor, 2), 8)
         if self.fit.trusted or not self.fit.sampler:
