@@ -109,6 +109,11 @@ class Engine:
     def sampler(self) -> bool:
         return self.family is None
 
+    @property
+    def is_method(self) -> bool:
+        """A user's function of the data, which needs no declaration, and may give chains or independent draws."""
+        return self.backend is None
+
     def require(self, problem: Problem) -> None:
         if self.backend and self.backend not in problem.outline.backends:
             raise InputError(f"{self.name} needs a declaration of the model that was not given: `{self.backend}`.")

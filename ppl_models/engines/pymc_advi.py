@@ -11,6 +11,7 @@ import pymc as pm
 import torch
 from scipy.ndimage import uniform_filter1d
 
+from ppl_models.backends import tally
 from ppl_models.backends.pymc_target import plain_target
 from ppl_models.backends.target import Target
 from ppl_models.core import whole_number
@@ -43,6 +44,7 @@ def start(job: Job, random: np.random.Generator, mean_field: bool = False, steps
         fitted = pm.fit(steps, method, model, random_seed=int(random.integers(2**31)), progressbar=False)
         mean, covariance = fitted.mean.eval(mode="FAST_COMPILE"), fitted.cov.eval(mode="FAST_COMPILE")
         target = plain_target(model, job.problem.outline)
+    tally.count(steps, with_gradient=True)  # at one draw each
     places = [np.arange(len(mean))[fitted.ordering[model.rvs_to_values[each].name][1]] for each in model.free_RVs]
     order = np.concatenate(places)
     root = np.linalg.cholesky(covariance[np.ix_(order, order)])

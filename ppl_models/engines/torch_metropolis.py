@@ -26,6 +26,7 @@ ACCEPTANCE = 0.32  # the aim for steps, in the middle of 0.20 to 0.45
 JUMPS_PER_WALK = 31
 STEPS_PER_CHAIN = 256  # R-hat needs long chains, however many there are
 SHOWN_CHAINS, SHOWN_THINNING = 16, 4  # fewer and longer, for a posterior on which jumps are seldom accepted
+SHOWN_JUMPS = 3  # fewer too, since only steps free a chain from a place that the jumps cover badly
 COMPONENTS = 3
 BULK = 2**18  # numbers in the jumps that are proposed at once
 
@@ -119,7 +120,7 @@ def shown_warm_up(target: Target, proposal: Mixture, chains: int, steps: int, no
     axes, length = proposal.root[:, largest], first_length(target)
     state = scattered_start(target, proposal, proposal.centre[:, largest], chains, noise)
     for _ in range(3):
-        kernel = Kernel(length * axes, proposal, JUMPS_PER_WALK)
+        kernel = Kernel(length * axes, proposal, SHOWN_JUMPS)
         state, _, acceptance = run(target, state, kernel, math.ceil(steps / 3), noise)
         length = retuned(length, acceptance)
     return state, kernel
@@ -164,6 +165,7 @@ def start(
         target = target.rounder
     noise = Noise(random, target.device)
     shown = None if job.shown is None else Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)
+    learned = {} if job.shown is None else {"shaped_on_draws": job.shown.shape[-1]}
 
     @torch.inference_mode()
     def draw(count: int) -> Chains:
@@ -178,6 +180,6 @@ def start(
             state, kernel = textbook_warm_up(target, width, discarded, step_size, noise)
         _, path, acceptance = (thinned_run if shown else run)(target, state, kernel, steps, noise)
         values = target.in_blocks(target.constrain, path.mT.flatten(2)).unflatten(2, (width, steps))
-        return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": jumps})
+        return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": kernel.jumps, **learned})
 
     return draw

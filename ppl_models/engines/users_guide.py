@@ -14,6 +14,7 @@ from pyro.poutine.guide import GuideMessenger
 from torch import Tensor
 from torch.distributions import biject_to
 
+from ppl_models.backends import tally
 from ppl_models.backends.pyro_target import Message, PyroDensity, private_pyro, sample_sites, unwrapped
 from ppl_models.backends.target import by_autograd, differentiable
 from ppl_models.backends.torch_mode import Promotions, UsersTorch
@@ -120,6 +121,7 @@ def start(job: Job, random: np.random.Generator, factory: Callable[..., Callable
 
         def negative_elbo(*_: object) -> Tensor:
             values, log_q = sample(particles)
+            tally.count(values.shape[-1], with_gradient=True)
             return (log_q - differentiable(with_gradient, values[None])[0]).mean()
 
         level, trace = train(density.model, sample.run, negative_elbo, steps)

@@ -49,7 +49,7 @@ class Mixture:
     def best_for(cls, points: Tensor, noise: Noise) -> "Mixture":
         """Fitted to half of one data set's points, with as many components as the other half bear out."""
         (fitted, held_out), dimension = points.chunk(2, -1), points.shape[1]
-        root, df = cls.of(fitted, 1, noise).root, 2 * min(max(dimension // 6, 5), 50)
+        root, df = cls.of(fitted, 1, noise).root, 2 * min(max(dimension // 6, 3), 50)
         best, best_score = None, -math.inf
         for components in (1, 4, 16, 32):
             if best and 2 * components * dimension**2 > fitted.shape[-1]:

@@ -16,6 +16,7 @@ from ppl_models.running.review import Review
 
 MOST_CARDS = 3
 SAME_ELBO = 0.1  # nats
+TELLING = ("differs", "agrees", "inconclusive")  # a third sampler with few draws takes nothing from two that agree
 WORSE = ("agrees", "inconclusive", "differs")
 SHORT = {"agrees": "Yes", "differs": "No", "inconclusive": "Cannot tell"}
 
@@ -187,8 +188,9 @@ def _samplers(comparison: Verdicts) -> Answer | None:
     if len(trusted) < 2:
         failing = [engine.name for engine in ran if engine not in trusted]
         return Answer(question, "Cannot tell", "doubt", f"{in_words(failing)} cannot be trusted.")
-    pairs = {engine: comparison.between(engine.name, trusted[0].name) for engine in reversed(trusted[1:])}
-    second, between = max(pairs.items(), key=lambda pair: WORSE.index(pair[1].verdict))
+    trusted.sort(key=lambda engine: engine.name != comparison.yardstick)
+    pairs = {engine: comparison.between(engine.name, trusted[0].name) for engine in trusted[1:]}
+    second, between = min(pairs.items(), key=lambda pair: TELLING.index(pair[1].verdict))
     both = f"{trusted[0].name} and {second.name} ran on"
     if between.verdict == "differs":
         detail = describe_difference(between)
@@ -196,6 +198,8 @@ def _samplers(comparison: Verdicts) -> Answer | None:
         detail = f"{both} separate declarations of the model, which share its data and its priors' values."
     else:
         detail = f"{both} one declaration of the model."
+    if (made := fits[second.name].origin) and "shaped_on_draws" in made.record.settings:
+        detail += f" The jumps of {second.name} were shaped on the other's draws, so it is a weaker check."
     return Answer(question, SHORT[between.verdict], TONES[between.verdict], detail)
 
 

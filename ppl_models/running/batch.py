@@ -142,7 +142,7 @@ def fit_batch(
     count = math.ceil(max(ess, 2 * MIN_ESS) * (DRAWS_PER_ESS if engine.sampler else 1))
     attempts = OWN_ATTEMPTS if problem.is_code or engine.own else ATTEMPTS
     growth = METHODS_GROWTH if engine.own else GROWTH
-    for attempt in range(attempts if engine.sampler or not engine.backend else 1):
+    for attempt in range(attempts if engine.sampler or engine.is_method else 1):
         again, size = [], max(1, datasets // GROWTH**attempt)
         for first in range(0, len(pending), size):
             some = pending[first : first + size]

@@ -14,6 +14,7 @@ from ppl_models.results.pairing import Judge
 from ppl_models.results.verdicts import Verdicts
 from ppl_models.running.run import Request, Run, Task
 
+LOPSIDED = 3  # times the other side's ESS, from which more draws leave a gap's error much as it is
 UNSEATING = 0.1  # of the posterior. A reference that lacks less can still show what differs, though not what agrees
 
 
@@ -148,6 +149,7 @@ class Panel(Generic[Kind]):
                     continue
                 sides = [self.runs[side] for side in (name, verdicts.reference) if side in self.runs]
                 sides.sort(key=lambda run: run.fit.ess)
+                sides = [run for run in sides if run.fit.ess <= LOPSIDED * sides[0].fit.ess]
                 if any(self._work(run.engine, 1.5 * agreement.growth) for run in sides):
                     return True
         return False

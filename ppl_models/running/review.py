@@ -95,7 +95,7 @@ class Review:
         assert self.fit.origin
         engine, request = self.fit.origin.engine, Request.of(self.fit.origin.options)
         # A method knows no other priors, and a guide stays behind when its fit travels.
-        repeatable = engine and engine.backend and (engine.settings or not engine.own)
+        repeatable = engine and not engine.is_method and (engine.settings or not engine.own)
         if repeatable and not self.fit.sampler:
             return engine, request
         return NUTS if engine == NUTS else None, Request({})

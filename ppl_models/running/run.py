@@ -144,7 +144,7 @@ class Run(Generic[Kind]):
         """Start Metropolis again, with its jumps shaped on a trusted sampler's draws, whose time it then shares."""
         assert other.origin
         points = other.origin.record.points
-        self.seconds, self.budget = self.seconds + (other.seconds or 0), min(self.budget, 4 * self.first_draws)
+        self.seconds += other.seconds or 0
         self._start(replace(self.job, shown=points[..., :: 1 + points.shape[-1] // MOST_SHOWN]))
 
     def grow(self, factor: float) -> bool:
@@ -156,7 +156,8 @@ class Run(Generic[Kind]):
             if self.fit.ess >= 0.9 * ENOUGH_ESS:
                 return False
             factor = min(factor, 1.1 * ENOUGH_ESS / self.fit.ess)
-        count = min(math.ceil(factor * self.fit.size), self.budget)
+        budget = self.budget if self.fit.trusted or self.job.shown is None else min(self.budget, 4 * self.first_draws)
+        count = min(math.ceil(factor * self.fit.size), budget)
         if count < 1.15 * max(self.fit.size, self.asked):
             return False
         self._draw(count)
@@ -196,7 +197,7 @@ class Run(Generic[Kind]):
 
 
 def _first_draws(engine: Engine, problem: Problem) -> int:
-    if engine.backend and not engine.sampler:
+    if not (engine.sampler or engine.is_method):
         return ENOUGH_ESS
     count = BULK_DRAWS if engine.backend == "torch" else SERIAL_DRAWS
     return count // (2 if engine == HMC and problem.size > 500 else 1) // (4 if problem.size > LARGE_DATA else 1)

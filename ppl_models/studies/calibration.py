@@ -51,7 +51,7 @@ def calibrate(
         plan = replace(plan, problem=replace(problem, frozen_priors=problem.priors))
         stated = problem.model.resolved(problem.priors)
     elif isinstance(problem, CustomProblem):
-        simulation.check(problem, any(engine.backend is None for engine in plan.engines))
+        simulation.check(problem, any(engine.is_method for engine in plan.engines))
     identity = {} if out is None else plan.settings(stated, data)  # digesting the user's code takes time
     store = chunks.Store(out, {"study": CalibrationStudy.kind, **identity}, seed)
     work, size = partial(_run_chunk, plan, store.seed), plan.trials_per_chunk(plan.problem)

@@ -18,7 +18,7 @@ def data_for(engine: Engine, original: Problem, trial: Problem) -> object:
     if isinstance(original, Regression) and isinstance(trial, Regression):
         return _table(original, trial)
     assert isinstance(trial, CustomProblem)
-    if engine.backend is None:
+    if engine.is_method:
         return users_data(trial)
     with suppress(InputError):  # a guide seldom reads the outcomes, and its target has the simulated ones
         return users_data(trial)

@@ -297,3 +297,11 @@ def test_a_fingerprint_follows_constants_defaults_objects_and_models(tmp_path, c
     assert of(SCRIPT) == of(SCRIPT)
     assert len({of(SCRIPT), *(of(SCRIPT.replace(*change)) for change in changes.items())}) == 1 + len(changes)
     assert fingerprint(each for each in ()) != fingerprint(each for each in ())
+
+
+@pytest.mark.slow
+def test_pymcs_own_approximation_is_fitted_to_each_trials_data():
+    study = ppl.calibrate(MODELS["pymc"], DATA, engines=["pymc-advi", "laplace"], trials=20, seed=1)
+    covered = study.table.pivot(index="quantity", columns="engine", values="coverage_95").loc[["a", "b"]]
+    assert study.failures == {}
+    assert covered["pymc-advi"].to_numpy() == pytest.approx(covered["laplace"].to_numpy(), abs=0.15)  # which is exact
