@@ -29,6 +29,11 @@ from .previews import plot_candidates as plot_candidates
 from .previews import plot_prior as plot_prior
 from .specs.dose_response import Emax as Emax
 from .specs.logistic import Logistic as Logistic
+from .studies.benchmarks.benchmark import benchmark as benchmark
+from .studies.benchmarks.case import Case as Case
+from .studies.benchmarks.entries import Budget as Budget
+from .studies.benchmarks.hard.problems import hard_problems as hard_problems
+from .studies.benchmarks.result import Benchmark as Benchmark
 from .studies.calibration import calibrate as calibrate
 from .studies.operating import design as design
 

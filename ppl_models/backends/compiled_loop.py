@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numba
 import numpy as np
 
+from ppl_models.backends import tally
 from ppl_models.backends.threads import WORTH_SHARING, cores, in_parallel
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class CompiledLoop:
         self.models = models  # which own the memory at these addresses
         self.density = Density(models[0].compiled_logp_func.address)
         self.datasets = np.array([model.user_data.ctypes.data for model in models], np.intp)
+        with tally.compiling():
+            self._in_this_thread(np.zeros((len(models), 0, models[0].n_dim)))
         self.seconds_per_point = 0.0
 
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 MODELS_KEPT = 8
-_compiled: dict[Hashable, "CompiledPyMCModel"] = {}
+_compiled: dict[Hashable, tuple["CompiledPyMCModel", float]] = {}  # each with the seconds that it took
 _compiling = threading.Lock()
 
 
@@ -44,10 +45,18 @@ def compiled(problem: Compilable) -> "CompiledPyMCModel":
             with warnings.catch_warnings(action="ignore"):  # numba and PyTensor remark on their own speed
                 import nutpie
 
-                _compiled[key] = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.outline.sites))
+                began = time.perf_counter()
+                model = nutpie.compile_pymc_model(problem.pymc_model(), var_names=list(problem.outline.sites))
+                _compiled[key] = model, time.perf_counter() - began
             if len(_compiled) > MODELS_KEPT:
                 del _compiled[next(iter(_compiled))]
-        return _compiled[key].with_data(**inputs)
+        return _compiled[key][0].with_data(**inputs)
+
+
+def seconds_to_compile(problem: Compilable) -> float:
+    """What it took, whether now or for an earlier run."""
+    compiled(problem)
+    return _compiled[problem.pymc_inputs()[0]][1]
 
 
 def _compile_only(problem: Compilable) -> None:

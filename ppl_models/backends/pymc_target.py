@@ -17,6 +17,7 @@ from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.tensor.elemwise import Elemwise
 from torch import Tensor
 
+from ppl_models.backends import tally
 from ppl_models.backends.compiled_loop import CompiledLoop
 from ppl_models.backends.nutpie_runs import Compilable, compiled
 from ppl_models.backends.target import Target, centre_and_spread
@@ -180,6 +181,7 @@ def _loops_in_python(node: Apply) -> bool:
     return not in_numpy or in_numpy[1] != len(node.inputs)
 
 
+@tally.compiling()
 def _in_numba(outputs: Sequence[Variable], inputs: Sequence[Variable], shapes: Sequence[tuple[int, ...]]) -> Rows:
     """For one row."""
     point = {each.name: np.zeros(shape) for each, shape in zip(inputs, shapes, strict=True)}

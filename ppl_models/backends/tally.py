@@ -1,5 +1,6 @@
-"""Counting the points at which a density is evaluated, which is a cost that does not depend on the machine."""
+"""What a run costs beside its time: the points at which a density is evaluated, and the wait for compilers."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 class Tally:
     evaluations: int = 0
     gradients: int = 0  # those of the evaluations that took the gradient too
+    compiling: float = 0.0  # seconds
 
     @contextmanager
     def counting(self) -> Iterator[None]:
@@ -27,3 +29,17 @@ def count(points: int, with_gradient: bool) -> None:
     if tally := _current.get():
         tally.evaluations += points
         tally.gradients += points if with_gradient else 0
+
+
+def waited(seconds: float) -> None:
+    if tally := _current.get():
+        tally.compiling += seconds
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    began = time.perf_counter()
+    try:
+        yield
+    finally:
+        waited(time.perf_counter() - began)

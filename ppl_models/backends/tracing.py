@@ -12,6 +12,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ppl_models.backends import tally
 from ppl_models.backends.threads import GLOBAL_STATE, WORTH_SHARING, in_parallel
 
 BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 64
@@ -59,6 +60,7 @@ class Traced:
             points = torch.cat([points, points[..., :1].expand(-1, -1, spare)], -1)
         return [block.contiguous() for block in points.split(self.width, -1)]
 
+    @tally.compiling()
     @torch.inference_mode(False)
     def _record(self, block: Tensor) -> OfPoints | None:
         """None unless it gives the function's own answer at other points."""

@@ -164,6 +164,31 @@ def design(
 
 
 @app.command()
+def benchmark(
+    out: Out,
+    sources: Annotated[list[Path] | None, Argument(metavar="ANALYSIS.toml...", help="A file for each problem.")] = None,
+    bundled: Annotated[str | None, Option(metavar="A,B", help="Bundled hard problems, by name, or `all`.")] = None,
+    engines: Annotated[str | None, Option(metavar="A,B", help="With any budget, as in pyro-svi@steps=100.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="How many runs of each engine on each problem.")] = 5,
+    seed: Seed = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="Stop a run that takes longer.")] = None,
+    tolerance: Annotated[Pairs, Option(metavar="GAP=X", help="mean=0.1, sd=1.1 or interval=0.25.")] = None,
+    scheduler: Scheduler = None,
+    strict: Strict = False,
+) -> None:
+    """Compare engines over several problems and seeds, and write a paper's appendix."""
+    from ppl_models.cli import support
+
+    problems = support.problems_of(sources or [], bundled, out)
+    settings: Flags = {"seeds": seeds, "seed": seed, "time_limit": time_limit, "out": out, "client": scheduler}
+    settings["tolerances"] = support.pairs("tolerance", tolerance) or None
+    result = ppl.benchmark(problems, engines, **settings, progress=True)
+    support.show(result, out / support.REPORT)
+    all_agree = (result.verdicts == "agrees").all(axis=None)
+    raise typer.Exit(int(result.references["objection"].notna().any() or (strict and not all_agree)))
+
+
+@app.command()
 def example(
     name: Annotated[str | None, Argument(help="The one to copy.")] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where to copy it.")] = Path(),

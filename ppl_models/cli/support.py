@@ -15,6 +15,7 @@ from ppl_models.cli.options import FLAGS, LISTS
 from ppl_models.core import InputError, Keys, printable
 from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
 from ppl_models.files.analysis import Analysis, read_settings
+from ppl_models.files.folder import REPORT as REPORT
 from ppl_models.files.folder import Folder, files_written
 
 KEYS = {"model": "kind", "trials_column": "trials", "prior": "priors"}
@@ -81,12 +82,42 @@ def checked_inputs(source: Path, out: Path, analysis: Analysis, several: bool) -
 
 def files_by_name(sources: list[str]) -> dict[str, list[Path]]:
     """Each set of draws under its file's stem, if those all differ. A pattern stands for the files that match it."""
+    names = _names_of(sources, "draws are")
+    found = [[source] if Path(source).exists() else sorted(glob.glob(source)) or [source] for source in sources]
+    return {name: [*map(Path, files)] for name, files in zip(names, found, strict=True)}
+
+
+def _names_of(sources: list[str], what: str) -> list[str]:
     stems = [Path(source).name.split(".")[0] for source in sources]
     names = stems if len(set(stems)) == len(stems) and all(stems) else sources
     if len(set(names)) < len(names):
-        raise InputError("The same draws are given twice.")
-    found = [[source] if Path(source).exists() else sorted(glob.glob(source)) or [source] for source in sources]
-    return {name: [*map(Path, files)] for name, files in zip(names, found, strict=True)}
+        raise InputError(f"The same {what} given twice.")
+    return names
+
+
+def problems_of(sources: list[Path], bundled: str | None, out: Path) -> dict[str, object]:
+    """A benchmark's, each under its file's stem."""
+    if not (sources or bundled):
+        raise InputError("Give an analysis file for each problem, or --bundled all.")
+    for source in sources:
+        if source.suffix.lower() != ".toml":
+            raise InputError(f"A problem is an analysis file (.toml), not {source}. `compare` writes one for a table.")
+    analyses = dict(zip(_names_of([*map(str, sources)], "analysis is"), map(_named_analysis, sources), strict=True))
+    from ppl_models.studies.benchmarks.result import FILES
+
+    Folder(out, [*sources, *(file for each in analyses.values() for file in each.files)]).check(FILES)
+    ours = ppl.hard_problems(None if bundled == "all" else split(bundled)) if bundled else {}
+    for name in analyses.keys() & ours.keys():
+        raise InputError(f"A file and a bundled problem are both named {name!r}. Rename the file.")
+    return {**analyses, **ours}
+
+
+def _named_analysis(source: Path) -> Analysis:
+    settings = read_settings(source)
+    try:
+        return Analysis(**settings)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 @contextmanager

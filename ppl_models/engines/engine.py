@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
@@ -117,21 +117,25 @@ class Engine:
     def require(self, problem: Problem) -> None:
         if self.backend and self.backend not in problem.outline.backends:
             raise InputError(f"{self.name} needs a declaration of the model that was not given: `{self.backend}`.")
+        self.require_installed()
+
+    def require_installed(self) -> None:
         if self.extra and not find_spec(self.extra[1]):
             raise InputError(f"{self.name} needs {self.extra[1]}. Install ppl-models with its `{self.extra[0]}` extra.")
+
+    def require_options(self, options: Iterable[str]) -> None:
+        for option in options:
+            _, _, *known = inspect.signature(self.module().start).parameters
+            if option not in known:
+                raise unknown(f"option of {self.name}:", option, [*known, "device"])
 
     def start(self, job: Job, seed: Sequence[int], options: Mapping[str, object]) -> Source:
         self.require(job.problem)
         if job.device != "cpu" and self.backend != "torch":
             raise InputError(f"{self.name} runs on the CPU only.")
-        start = self.module().start
-        _, _, *known = inspect.signature(start).parameters
-        for option in options:
-            if option not in known:
-                raise unknown(f"option of {self.name}:", option, [*known, "device"])
-        return start(
-            job, np.random.default_rng([*seed, *self.name.encode(errors="replace")]), **{**self.settings, **options}
-        )
+        self.require_options(options)
+        random = np.random.default_rng([*seed, *self.name.encode(errors="replace")])
+        return self.module().start(job, random, **{**self.settings, **options})
 
 
 def in_file(name: str) -> Callable[[], ModuleType]:

@@ -1,6 +1,7 @@
 """PyMC's ADVI as its users run it: `pm.fit`, with its own optimiser, start and number of steps."""
 
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 import torch
+from numba.core.event import install_timer
+from pytensor.compile import ProfileStats
 from scipy.ndimage import uniform_filter1d
 
 from ppl_models.backends import tally
@@ -37,10 +40,20 @@ def quiet_pymc() -> Iterator[None]:
         logging.disable(before)
 
 
+@contextmanager
+def compiling_apart() -> Iterator[None]:
+    """PyMC compiles as it goes. PyTensor keeps count of its own time, and numba reports the rest."""
+    totals = sys.modules[ProfileStats.__module__]
+    before = totals.total_graph_rewrite_time + totals.total_time_linker
+    with install_timer("numba:compiler_lock", tally.waited):
+        yield
+    tally.waited(totals.total_graph_rewrite_time + totals.total_time_linker - before)
+
+
 def start(job: Job, random: np.random.Generator, mean_field: bool = False, steps: int = 10_000) -> Source:
     steps = whole_number("steps", steps, 10, 10**7)
     model, method = job.problem.pymc_model(plain=True), "advi" if mean_field else "fullrank_advi"
-    with quiet_pymc():
+    with quiet_pymc(), compiling_apart():
         fitted = pm.fit(steps, method, model, random_seed=int(random.integers(2**31)), progressbar=False)
         mean, covariance = fitted.mean.eval(mode="FAST_COMPILE"), fitted.cov.eval(mode="FAST_COMPILE")
         target = plain_target(model, job.problem.outline)

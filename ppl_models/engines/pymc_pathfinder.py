@@ -12,7 +12,7 @@ from pymc_extras import fit_pathfinder
 from ppl_models.backends.nutpie_runs import parameters_of
 from ppl_models.core import whole_number
 from ppl_models.engines.engine import BareDraws, Job, Source
-from ppl_models.engines.pymc_advi import quiet_pymc
+from ppl_models.engines.pymc_advi import compiling_apart, quiet_pymc
 
 # The versions for PyMC 5 and 6 each know some of these.
 UNSEEN = {"progressbar": False, "display_summary": False, "add_pathfinder_groups": False}
@@ -26,7 +26,7 @@ def start(job: Job, random: np.random.Generator, paths: int = 4) -> Source:
 
     def draw(count: int) -> BareDraws:
         sizes = {"num_paths": paths, "num_draws": count, "num_draws_per_path": count}
-        with quiet_pymc():
+        with quiet_pymc(), compiling_apart():
             trace = fit_pathfinder(model, random_seed=int(random.integers(2**31)), **sizes, **options)
         return BareDraws(torch.as_tensor(parameters_of(trace, job.problem.outline))[None])
 

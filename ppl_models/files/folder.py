@@ -50,6 +50,13 @@ def _recipe(folder: Path) -> tuple[bytes, str] | None:
         return None
 
 
+def _is_benchmark(folder: Path) -> bool:
+    try:
+        return json.loads((folder / RESULTS).read_bytes())["study"] == "benchmark"
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
 class Folder:
     def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
         self.path, self.inputs = path, [each for each in inputs if each.exists()]
@@ -116,7 +123,8 @@ class Folder:
         self.check(new)
         ours = [name for name in old if self._is_ours(name) and not self._is_input(self.path / name)]
         # A study's table stays for as long as no other takes its name.
-        staying = [name for name in ours if name.startswith(DATA) or (name.endswith(".csv") and name not in new)]
+        tables = [name for name in ours if name.endswith(".csv") and not name.startswith("table-") and name not in new]
+        staying = [name for name in ours if name.startswith(DATA)] + tables
         leaving = [name for name in ours if replace_run and name not in staying]
         kept = self._irreplaceable([name for name in leaving if old[name] != new.get(name)], draft)
         prefixes = (f"{EARLIER}-{count}-" for count in itertools.count(1))
@@ -137,6 +145,8 @@ class Folder:
         """Of the last run's files. A report and draws can be made again from an analysis file and its data."""
         if (last := _recipe(self.path)) and last == _recipe(draft):
             return []
+        if _is_benchmark(self.path):  # its other files only lay these figures out
+            return [name for name in names if name == RESULTS]
         if self._is_ours(ANALYSIS_FILE) and self._data_are_as_they_were():
             return [name for name in names if not name.endswith((".html", ".nc"))]
         return names

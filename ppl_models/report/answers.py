@@ -46,7 +46,7 @@ def decisions(fit: Sample, calls: Mapping[str, Call]) -> Block | None:
             call = calls[subject]
             rows.append([f"{rank}. {subject}", call.decision, call.reason or "", value(call), interval(subject)])
         header = ["candidate", "decision", "", calls[ranked[0]].statistic, "95% interval of p"]
-        return Table(header, rows, f"Ranked by the mean probability of success. {rules}", words=3, badge=1)
+        return Table(header, rows, f"Ranked by the mean probability of success. {rules}", words=3, badges=[1])
     cards = []
     for subject, call in calls.items():
         spread = f", and the 95% interval of p is {interval(subject)}" if f"p[{subject}]" in fit.figures else ""

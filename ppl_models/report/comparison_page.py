@@ -102,7 +102,7 @@ def _support(review: Review) -> list[Block | None]:
     ]
     caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
     charts = model_plots.checks(review.problem, review.record.points) if review.problem and rows else []
-    table = Table(["predictive check", "result", "p-value"], rows, caption, words=2, badge=1)
+    table = Table(["predictive check", "result", "p-value"], rows, caption, words=2, badges=[1])
     return [*charts, table if rows else None, _loo(review.loo) if review.loo else None]
 
 

@@ -10,7 +10,7 @@ Tone = Literal["good", "bad", "doubt", "plain"]
 TONES: dict[str, Tone] = {
     **dict.fromkeys(("go", "agrees", "calibrated", "passed"), "good"),
     **dict.fromkeys(("no-go", "differs", "failed", "not calibrated"), "bad"),
-    **dict.fromkeys(("consider", "undecided", "inconclusive"), "doubt"),
+    **dict.fromkeys(("consider", "undecided", "inconclusive", "timed out"), "doubt"),
 }
 
 
@@ -38,7 +38,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     caption: str = ""
     words: int = 1  # how many leading columns hold words rather than numbers
-    badge: int | None = None  # the column that holds a verdict or a decision
+    badges: Sequence[int] = ()  # the columns that hold a verdict or a decision, perhaps with a count after it
 
 
 @dataclass(frozen=True)

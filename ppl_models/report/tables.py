@@ -70,7 +70,7 @@ def _classical(baseline: Baseline, name: str) -> str:
 
 def verdicts(comparison: Verdicts) -> Table:
     rows = [[name, verdict, explain(comparison, name)] for name, verdict in comparison.verdicts.items()]
-    return Table(["engine", "verdict", "why"], rows, words=3, badge=1)
+    return Table(["engine", "verdict", "why"], rows, words=3, badges=[1])
 
 
 def side_by_side(comparison: Verdicts, names: list[str]) -> Table:

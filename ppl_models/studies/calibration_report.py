@@ -140,7 +140,7 @@ def _coverage(study: CalibrationStudy) -> Table:
     level = f"Ranks fail at a p-value below {study.level:.2g}."
     caption = f"How often each interval holds the truth, with its Monte Carlo error. {level}"
     header = ["engine", "quantity", "ranks", "p-value", *(f"{level}% interval" for level in levels)]
-    return Table(header, rows, caption, words=3, badge=2)
+    return Table(header, rows, caption, words=3, badges=[2])
 
 
 def _ranks(study: CalibrationStudy, figure: Figure) -> str:

@@ -5,12 +5,13 @@ import io
 import json
 import tempfile
 import zipfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import as_completed
 from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 from rich.console import Console
@@ -37,7 +38,18 @@ class Chunk:
         return f"{self.cell}-{self.first}-{self.trials}.npz"
 
 
-Work = Callable[[Chunk], tuple[Arrays, Failures]]
+class Piece(Protocol):
+    """What any study's chunk has."""
+
+    @property
+    def file(self) -> str: ...
+
+    @property
+    def trials(self) -> int: ...
+
+
+Part = TypeVar("Part", bound=Piece)
+Work = Callable[[Part], tuple[Arrays, Failures]]
 
 
 class Store:
@@ -55,7 +67,7 @@ class Store:
             self.folder = Path(out) / "chunks" / f"{key}-seed-{self.seed}"
             self._put("settings.json", f"{text}\n".encode())
 
-    def read(self, chunk: Chunk) -> Arrays | None:
+    def read(self, chunk: Piece) -> Arrays | None:
         """None if it is missing or damaged, and so must be run."""
         if self.folder is None:
             return None
@@ -65,7 +77,7 @@ class Store:
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             return None
 
-    def write(self, chunk: Chunk, sums: Arrays) -> None:
+    def write(self, chunk: Piece, sums: Arrays) -> None:
         if self.folder:
             np.savez_compressed(content := io.BytesIO(), **sums)  # type: ignore[arg-type]
             self._put(chunk.file, content.getvalue())
@@ -83,40 +95,51 @@ class Store:
 
 
 def run(
-    work: Work, sizes: list[int], trials: int, store: Store, client: object, progress: bool, threaded: bool
+    work: Work[Chunk], sizes: list[int], trials: int, store: Store, client: object, progress: bool, threaded: bool
 ) -> tuple[list[Arrays], Failures]:
-    """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials.
-
-    A chunk in which an engine failed is not stored, so that a rerun tries it again.
-    """
+    """For each cell, whose chunks have the given size, the sum of what `work` returns over its trials."""
     starts = [(cell, first, size) for cell, size in enumerate(sizes) for first in range(0, trials, size)]
     chunks = [Chunk(cell, first, min(size, trials - first)) for cell, first, size in starts]
-    done = {chunk: sums for chunk in chunks if (sums := store.read(chunk))}
-    missing, console = [chunk for chunk in chunks if chunk not in done], Console(stderr=True)
+    done, failures = complete(work, dict.fromkeys(chunks, store), client, progress, threaded)
+    totals: list[Arrays] = [{} for _ in sizes]
+    for chunk in chunks:  # in a fixed order, since floating-point sums depend on it
+        totals[chunk.cell] = {key: totals[chunk.cell].get(key, 0) + array for key, array in done[chunk].items()}
+    return totals, {name: cause for chunk in reversed(chunks) for name, cause in failures.get(chunk, {}).items()}
+
+
+def complete(
+    work: Work[Part],
+    stores: Mapping[Part, Store],
+    client: object,
+    progress: bool,
+    threaded: bool = False,
+    unit: str = "trials",
+    serves: Callable[[Part, Arrays], bool] = lambda chunk, stored: True,
+) -> tuple[dict[Part, Arrays], dict[Part, Failures]]:
+    """Each chunk's arrays, from its store or else from `work`. One that failed is not stored, and so is tried again."""
+    done = {chunk: found for chunk, store in stores.items() if (found := store.read(chunk)) and serves(chunk, found)}
+    missing, console = [chunk for chunk in stores if chunk not in done], Console(stderr=True)
     results = _here(work, missing, threaded) if client is None else on_dask(work, missing, client, console.print)
-    failures: dict[Chunk, Failures] = {}
+    failures: dict[Part, Failures] = {}
     with (
         Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not progress) as bar,
         closing(results),
     ):
-        task = bar.add_task("trials", total=trials * len(sizes), completed=sum(chunk.trials for chunk in done))
-        for chunk, (sums, failed) in results:
-            failures[chunk] = failed
+        total, completed = (sum(chunk.trials for chunk in some) for some in (stores, done))
+        task = bar.add_task(unit, total=total, completed=completed)
+        for chunk, (arrays, failed) in results:
+            done[chunk], failures[chunk] = arrays, failed
             if not failed:
-                store.write(chunk, sums)
-            done[chunk] = sums
+                stores[chunk].write(chunk, arrays)
             bar.advance(task, chunk.trials)
-            if progress and not console.is_terminal and len(done) % max(1, len(chunks) // 20) == 0:
-                console.print(f"{len(done)} of {len(chunks)} chunks")
-    totals: list[Arrays] = [{} for _ in sizes]
-    for chunk in chunks:  # in a fixed order, since floating-point sums depend on it
-        totals[chunk.cell] = {key: totals[chunk.cell].get(key, 0) + array for key, array in done[chunk].items()}
-    return totals, {name: cause for chunk in reversed(missing) for name, cause in failures[chunk].items()}
+            if progress and not console.is_terminal and len(done) % max(1, len(stores) // 20) == 0:
+                console.print(f"{len(done)} of {len(stores)} {'chunks' if unit == 'trials' else unit}")
+    return done, failures
 
 
 def _here(
-    work: Work, chunks: list[Chunk], threaded: bool
-) -> Generator[tuple[Chunk, tuple[Arrays, Failures]], None, None]:
+    work: Work[Part], chunks: list[Part], threaded: bool
+) -> Generator[tuple[Part, tuple[Arrays, Failures]], None, None]:
     if not threaded:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return

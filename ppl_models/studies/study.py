@@ -25,7 +25,7 @@ from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
 from ppl_models.preparing import prepare
 from ppl_models.problem import Model, Problem
-from ppl_models.report import html
+from ppl_models.report import exports, html
 from ppl_models.running.batch import Batch, chunk_size, fit_batch
 from ppl_models.studies.chunks import Failures
 from ppl_models.studies.fingerprint import fingerprint
@@ -116,17 +116,23 @@ class Plan(Generic[Bound]):
         return kept, failures
 
     def settings(self, model: object, data: object = None) -> Json:
-        """All that the trials depend on. The data's digest stands for the rows that `where` picked."""
-        problem, outline = self.problem, self.problem.outline
-        found: Json = {"candidates": list(outline.candidates.items()), "decision": self.rule and dict(self.rule)}
-        found |= {"parameters": outline.parameters, "engines": self.names, "ess": self.ess}
+        """All that the trials depend on."""
+        found = identity(self.problem, self.rule, model, data) | {"engines": self.names, "ess": self.ess}
         if code := {engine.name: fingerprint(engine.settings) for engine in self.engines if engine.own}:
             found["code"] = code
-        if not (isinstance(problem, Regression) and isinstance(model, RegressionModel)):
-            return found | {"model": fingerprint(model, data)}
-        if isinstance(problem.mean, Curve) and problem.mean.encoder.terms and problem.family.link is not IDENTITY:
-            found["effects"] = "averaged over subjects"  # those of 0.1.0 were not, so its chunks must not serve
-        return found | {"data": problem.table.digest(), "model": model.model_dump(exclude={"where"})}
+        return found
+
+
+def identity(problem: Problem, rule: Decision | None, model: object, data: object) -> Json:
+    """Of a posterior and its decision. The data's digest stands for the rows that `where` picked."""
+    outline = problem.outline
+    found: Json = {"candidates": list(outline.candidates.items()), "decision": rule and dict(rule)}
+    found["parameters"] = outline.parameters
+    if not (isinstance(problem, Regression) and isinstance(model, RegressionModel)):
+        return found | {"model": fingerprint(model, data)}
+    if isinstance(problem.mean, Curve) and problem.mean.encoder.terms and problem.family.link is not IDENTITY:
+        found["effects"] = "averaged over subjects"  # those of 0.1.0 were not, so its chunks must not serve
+    return found | {"data": problem.table.digest(), "model": model.model_dump(exclude={"where"})}
 
 
 @dataclass(repr=False)
@@ -176,13 +182,7 @@ class Study(html.Shown, Generic[Bound]):
         with output.writing() as draft:
             (draft / REPORT).write_text(html.document(self.page()), encoding="utf-8")
             write_json(facts | self.as_json(), draft / RESULTS)
-            harmless = self.table.map(_not_a_formula).rename(columns=_not_a_formula)
-            harmless.to_csv(draft / f"{self.kind}.csv", index=False)
+            exports.write_csv(self.table, draft / f"{self.kind}.csv")
             if recipe := self._recipe():
                 recipe.write(output, draft, analysis)
         return output.path / REPORT
-
-
-def _not_a_formula(cell: object) -> object:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

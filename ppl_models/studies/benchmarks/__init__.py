@@ -1,0 +1,1 @@
+"""Method comparisons: problems × engines × seeds, each run judged against a reference that was checked."""

@@ -1,0 +1,98 @@
+"""A problem's reference: computed or handed in, checked, and kept as arrays."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ppl_models.core import Scale, in_words
+from ppl_models.data.rows import Arrays
+from ppl_models.engines.engine import Job
+from ppl_models.results.pairing import Judge
+from ppl_models.results.quantities import Quantities
+from ppl_models.results.sample import Sample
+from ppl_models.running.panel import Panel
+from ppl_models.running.references import reference_fit
+from ppl_models.running.run import Task
+
+AIM = 20_000  # an ESS at which the reference's error is a small part of any tolerance
+MOST_DRAWS = 2**17  # that are kept
+
+
+@dataclass(frozen=True)
+class Facts:
+    source: str = ""  # what made it
+    check: str = ""  # what it has passed
+    objection: str | None = None  # why there is none
+    draws: int = 0
+    ess: float = math.nan
+    log_evidence: float = math.nan
+    evidence_error: float = math.nan
+    decisions: dict[str, str] = field(default_factory=dict)  # those that are not undecided
+    scales: dict[str, Scale] = field(default_factory=dict)
+    parameters: list[str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    facts: Facts
+    values: np.ndarray = field(default_factory=lambda: np.empty(0))  # (quantity, chain, draw)
+
+    @classmethod
+    def stored_as(cls, arrays: Arrays) -> Self:
+        return cls(Facts(**json.loads(arrays["facts"].item())), arrays["values"])
+
+    def as_arrays(self) -> Arrays:
+        return {"facts": np.array(json.dumps(asdict(self.facts))), "values": self.values}
+
+    def sample(self) -> Sample | None:
+        if self.facts.objection:
+            return None
+        known = dict(zip(self.facts.scales, self.values, strict=True))
+        return Sample("reference", Quantities(known, self.facts.scales, self.facts.parameters), known_doubts=[])
+
+
+def decided(fit: Sample) -> dict[str, str]:
+    return {subject: call.decision for subject, call in fit.calls.items() if call.decision != "undecided"}
+
+
+def handed_in(task: Task[Sample], draws: Sample, exact: bool) -> Reference:
+    """It must pass its diagnostics and the survey, and not be contradicted by a short run of a sampler."""
+    fit, source = reference_fit(task, draws, {}, ()), "exact draws" if exact else "handed in"
+    assert fit
+    if not fit.trusted:
+        return Reference(Facts(source, objection=f"The reference cannot be trusted: {'; '.join(fit.doubts)}."))
+    if not fit.origin:
+        return _kept(task, fit, source, "its diagnostics only, since it lacks some of the parameters")
+    return _kept(task, fit, source, "its diagnostics and the survey; no trusted sampler contradicts it")
+
+
+def computed(task: Task[Sample], judge: Judge) -> Reference:
+    """The yardstick of `compare`, with a second sampler, run on until it is precise."""
+    panel = Panel(task, Job(task.problem), [], judge, None, samplers=2)
+    verdicts = panel.run()
+    if verdicts.reference:
+        run = panel.runs[verdicts.reference]
+        while run.fit.trusted and run.fit.ess < AIM and run.grow(1.25 * AIM / run.fit.ess):
+            pass
+        verdicts = panel.run()
+    if not verdicts.reference:
+        return Reference(Facts(objection=verdicts.no_yardstick))
+    seconding = [name for name, fit in verdicts.fits.items() if fit.is_witness and verdicts.verdicts[name] == "agrees"]
+    second = f"{in_words(seconding)} agrees" if seconding else "no second sampler confirms it"
+    return _kept(
+        task, verdicts.fits[verdicts.reference], verdicts.reference, f"its diagnostics and the survey; {second}"
+    )
+
+
+def _kept(task: Task[Sample], fit: Sample, source: str, check: str) -> Reference:
+    every = math.ceil(fit.size / MOST_DRAWS)
+    values = np.stack([each[:, ::every] for each in fit.draws.values()])
+    size, declared = values[0].size, fit.draws.declared and list(fit.draws.declared)
+    facts = Facts(source, check, None, size, min(fit.ess, size), decisions=decided(fit), scales=fit.draws.scales)
+    if fit.origin:
+        evidence = task.survey.evidence(fit.origin.record)
+        facts = replace(facts, log_evidence=evidence.log_evidence, evidence_error=evidence.error)
+    return Reference(replace(facts, parameters=declared or None), values)  # type: ignore[arg-type]
