@@ -6,16 +6,17 @@ import time
 from pathlib import Path
 
 import ppl_models as ppl
-from tests import posteriors, posteriors_pymc, regressions
+from tests import posteriors, posteriors_pymc, processes, regressions
 
 
 def compared(model: ppl.Custom, data: object, reference: dict) -> str:
     began = time.perf_counter()
     comparison = ppl.compare(model, data, seed=1)
     seconds, figures = time.perf_counter() - began, comparison.leading.figures
-    gap = max(abs(figures[name]["mean"] - true["mean"]) / true["sd"] for name, true in reference.items())
+    gaps = [abs(figures[name]["mean"] - true["mean"]) / true["sd"] for name, true in reference.items()]
     second = [name for name, fit in comparison.fits.items() if fit.is_witness and comparison.verdicts[name] == "agrees"]
-    return f"{seconds:5.1f} s  {comparison.reference} and {', '.join(second)}; means within {gap:.3f} sd"
+    published = f"; means within {max(gaps):.3f} sd" if gaps else ""
+    return f"{seconds:5.1f} s  {comparison.reference} and {', '.join(second)}{published}"
 
 
 def main() -> None:
@@ -28,6 +29,11 @@ def main() -> None:
         print(f"{name:26} Pyro {compared(ppl.Custom(in_pyro), posteriors.as_tensors(data), reference)}")
         in_pymc = ppl.Custom(pymc=getattr(posteriors_pymc, name))
         print(f"{name:26} PyMC {compared(in_pymc, posteriors_pymc.as_arrays(data), reference)}", flush=True)
+    for library, model in {
+        "Pyro": ppl.Custom(processes.in_pyro),
+        "PyMC": ppl.Custom(pymc=processes.in_pymc),
+    }.items():
+        print(f"{'latent Gaussian process':26} {library} {compared(model, processes.DATA, {})}", flush=True)
     for library, model in {
         "Pyro": ppl.Custom(regressions.in_pyro),
         "PyMC": ppl.Custom(pymc=regressions.in_pymc),

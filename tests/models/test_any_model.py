@@ -14,7 +14,7 @@ from scipy import stats
 import ppl_models as ppl
 from ppl_models.backends.tracing import WORTH_TRACING, Traced
 from ppl_models.running import run
-from tests import posteriors, posteriors_pymc
+from tests import posteriors, posteriors_pymc, processes
 from tests.models.test_custom import EFFECT, ERROR, schools_in_pymc, schools_in_pyro
 from tests.regressions import DATA, in_pymc, in_pyro, posterior
 from tests.test_fits import copied
@@ -50,29 +50,11 @@ def test_each_published_posterior_in_either_library_alone(shared, name, library)
         assert theirs == pytest.approx(ours, abs=0.05)
 
 
-def latent_process_in_pyro(x, counts):
-    length, height = pyro.sample("length", dist.Gamma(25, 4)), pyro.sample("height", dist.HalfNormal(2))
-    x = torch.tensor(x)
-    covariance = height**2 * torch.exp(-((x[:, None] - x) ** 2) / (2 * length**2)) + 1e-8 * torch.eye(len(x))
-    rotated = pyro.sample("f_rotated_", dist.Normal(0, 1).expand([len(x)]).to_event(1))
-    f = pyro.deterministic("f", torch.linalg.cholesky(covariance) @ rotated)
-    pyro.sample("counts", dist.Poisson(f.exp()).to_event(1), obs=torch.tensor(counts))
-
-
-def latent_process_in_pymc(x, counts):
-    with pm.Model() as model:
-        length, height = pm.Gamma("length", 25, 4), pm.HalfNormal("height", 2)
-        f = pm.gp.Latent(cov_func=height**2 * pm.gp.cov.ExpQuad(1, length)).prior("f", X=x[:, None], jitter=1e-8)
-        pm.Poisson("counts", pm.math.exp(f), observed=counts)
-    return model
-
-
 @pytest.mark.slow
 def test_a_latent_gaussian_process_gets_the_same_answer_from_either_library_alone():
-    x = np.linspace(-9, 9, 10)
-    data = {"x": x, "counts": np.random.default_rng(0).poisson(np.exp(3 + 1.3 * np.sin(x / 3))).astype(float)}
-    pyros = ppl.compare(ppl.Custom(latent_process_in_pyro), data, seed=1)
-    pymcs = ppl.compare(ppl.Custom(pymc=latent_process_in_pymc), data, seed=1)
+    x, data = processes.X, processes.DATA
+    pyros = ppl.compare(ppl.Custom(processes.in_pyro), data, seed=1)
+    pymcs = ppl.compare(ppl.Custom(pymc=processes.in_pymc), data, seed=1)
     for comparison in (pyros, pymcs):
         assert "Do the two samplers agree? Yes" in str(comparison)
         assert comparison.verdicts["torch-vi:mean-field"] == "differs"

@@ -47,7 +47,7 @@ class StartingFlat(Messenger):
             transform = biject_to(self.support)
             return transform(torch.zeros(transform.inverse_shape((*sample_shape, *self.shape()))))
 
-        def expand(self, batch_shape: Sequence[int], _instance: object = None) -> Self:
+        def expand(self, batch_shape: Sequence[int], _instance: object = None) -> Self:  # type: ignore[override]
             return type(self)(self.support, batch_shape, self.event_shape)
 
     def _pyro_sample(self, message: Message) -> None:

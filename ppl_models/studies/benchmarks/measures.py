@@ -42,7 +42,7 @@ def measure(task: Task[Sample], entry: Entry, reference: Reference, judge: Judge
 
     fit, tally = run.fit, run.tally
     row: Row = {"seconds": max(run.seconds - tally.compiling, 0), "compile_seconds": compiled + tally.compiling}
-    row |= {"draws": fit.size, **_own_diagnostics(fit)}
+    row |= {"draws": fit.size, **_own_diagnostics(fit, engine.is_method)}
     if tally.evaluations:  # a method's own are not seen
         row |= {"evaluations": tally.evaluations, "gradients": tally.gradients}
     if not yardstick:
@@ -55,14 +55,16 @@ def measure(task: Task[Sample], entry: Entry, reference: Reference, judge: Judge
     return row | _gaps(agreement) | _against(fit, reference) | _distances(fit, yardstick, task.seed)
 
 
-def _own_diagnostics(fit: Sample) -> Row:
-    """What its user would know without a reference."""
+def _own_diagnostics(fit: Sample, is_method: bool) -> Row:
+    """What the method itself would tell its user: without a reference, and without our survey of the posterior."""
     assert fit.origin
-    log_ratios = fit.origin.record.log_ratios
+    log_ratios, passed = fit.origin.record.log_ratios, not fit.doubted("diagnostics")
     found: Row = {name: fit.diagnostics[name] for name in ("elbo", "pareto_k", "r_hat", "divergences")}
-    if fit.sampler:
-        return found | {"passed": fit.trusted, "ess": fit.ess}
-    return found if log_ratios is None else found | {"passed": fit.trusted, "weights_kl": float(kl_bound(log_ratios))}
+    if not fit.sampler:
+        return found if log_ratios is None else found | {"passed": passed, "weights_kl": float(kl_bound(log_ratios))}
+    if is_method and fit.draws.shape[0] == 1:  # these may be an approximation's, of which R-hat says nothing
+        return {"ess": fit.ess}
+    return found | {"passed": passed, "ess": fit.ess}
 
 
 def _gaps(agreement: Agreement) -> Row:
