@@ -83,6 +83,14 @@ def test_each_comparison_runs_at_a_small_size(name, tmp_path, monkeypatch, capsy
 
 
 @pytest.mark.slow
+def test_the_comparison_of_methods_finds_at_a_small_size_what_the_manual_says(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["methods", "--small", "--out", str(tmp_path)])
+    runpy.run_module("comparisons.methods", run_name="__main__")
+    matrix = (tmp_path / "methods" / "table-verdicts.csv").read_text().split()
+    assert matrix == ["engine,correlation,ridge", "torch-metropolis,agrees,agrees", "laplace,agrees,differs"]
+
+
+@pytest.mark.slow
 def test_the_benchmark_runs_at_a_small_size(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["speed", "--small", "sampling", "vi", "batches", "calibration"])
     runpy.run_module("comparisons.speed", run_name="__main__")

@@ -98,6 +98,7 @@ def test_the_appendix_compiles(result):
     assert f"{result.table.groupby('engine')['elbo'].median()['torch-vi']:.2f}" in text
 
 
+@pytest.mark.slow
 def test_budgets_and_counts_of_evaluations():
     walk = "torch-metropolis:random-walk"
     engines = [f"{walk}@draws=4096", ppl.Budget(walk, draws=8192), "pyro-svi@steps=5", "pyro-svi@steps=25"]
@@ -138,6 +139,7 @@ def stored(out):
     return {path: path.stat().st_mtime_ns for path in out.glob("chunks/*/*.npz")}
 
 
+@pytest.mark.slow
 def test_only_what_is_new_or_changed_or_failed_runs_again(tmp_path):
     def engines(stretch=1.0):
         return ["laplace", ppl.Method("mine", method(stretch)), ppl.Method("reads", reads)]
