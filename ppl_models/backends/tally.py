@@ -31,15 +31,17 @@ def count(points: int, with_gradient: bool) -> None:
         tally.gradients += points if with_gradient else 0
 
 
-def waited(seconds: float) -> None:
-    if tally := _current.get():
-        tally.compiling += seconds
-
-
 @contextmanager
 def compiling() -> Iterator[None]:
-    began = time.perf_counter()
+    """One compiler may call another, and that time counts once."""
+    token, began = _current.set(None), time.perf_counter()
     try:
         yield
     finally:
+        _current.reset(token)
         waited(time.perf_counter() - began)
+
+
+def waited(seconds: float) -> None:
+    if tally := _current.get():
+        tally.compiling += seconds

@@ -1,17 +1,17 @@
 """PyMC's ADVI as its users run it: `pm.fit`, with its own optimiser, start and number of steps."""
 
 import logging
-import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pymc as pm
 import torch
-from numba.core.event import install_timer
-from pytensor.compile import ProfileStats
+from numba.core.event import Listener, install_listener
+from pytensor.compile import FunctionMaker
 from scipy.ndimage import uniform_filter1d
 
 from ppl_models.backends import tally
@@ -40,14 +40,24 @@ def quiet_pymc() -> Iterator[None]:
         logging.disable(before)
 
 
+class Compiling(Listener):
+    def __init__(self) -> None:
+        self.open: list[ExitStack] = []
+
+    def on_start(self, event: object) -> None:
+        self.open.append(stack := ExitStack())
+        stack.enter_context(tally.compiling())
+
+    def on_end(self, event: object) -> None:
+        self.open.pop().close()
+
+
 @contextmanager
 def compiling_apart() -> Iterator[None]:
-    """PyMC compiles as it goes. PyTensor keeps count of its own time, and numba reports the rest."""
-    totals = sys.modules[ProfileStats.__module__]
-    before = totals.total_graph_rewrite_time + totals.total_time_linker
-    with install_timer("numba:compiler_lock", tally.waited):
+    """PyMC compiles as it goes: when PyTensor makes a function, and when numba first calls one."""
+    timed = {name: tally.compiling()(getattr(FunctionMaker, name)) for name in ("__init__", "create")}
+    with patch.multiple(FunctionMaker, **timed), install_listener("numba:compiler_lock", Compiling()):
         yield
-    tally.waited(totals.total_graph_rewrite_time + totals.total_time_linker - before)
 
 
 def start(job: Job, random: np.random.Generator, mean_field: bool = False, steps: int = 10_000) -> Source:

@@ -20,6 +20,13 @@ from ppl_models.numerics.noise import Noise
 from ppl_models.numerics.recentring import starting_gaussian
 
 SMALL = 1e-3  # the first weights, so that each layer is nearly the identity
+NARROW = 16  # dimensions, beyond which the networks' outputs are scaled down
+
+
+class Network(AutoRegressiveNN):
+    def forward(self, x: Tensor) -> list[Tensor]:
+        """Adam moves every weight alike, so a step would move an output the further, the more weights it adds up."""
+        return [min(NARROW / self.input_dim, 1) ** 1.5 * each for each in super().forward(x)]
 
 
 def flow(dimension: int) -> ComposeTransformModule:
@@ -31,7 +38,7 @@ def flow(dimension: int) -> ComposeTransformModule:
     spline.unnormalized_derivatives.data += np.log(np.expm1(1))  # a slope of 1, after the softplus
     for permutation in (order, torch.LongTensor(order.flip(0))):
         with warnings.catch_warnings(action="ignore"):  # that one dimension has nothing to depend on
-            network = AutoRegressiveNN(dimension, [max(32, 2 * dimension)], [1, 1], permutation, True, torch.nn.ELU())
+            network = Network(dimension, [max(32, 2 * dimension)], [1, 1], permutation, True, torch.nn.ELU())
         assert network.skip_layer
         for parameter in [*network.layers[-1].parameters(), *network.skip_layer.parameters()]:
             parameter.data *= SMALL

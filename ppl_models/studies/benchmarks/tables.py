@@ -10,6 +10,7 @@ from ppl_models.studies.benchmarks.findings import DIAGNOSTICS, Findings
 from ppl_models.studies.benchmarks.runs import FAILED, TIMED_OUT
 
 MOST_COLUMNS = 6
+HUGE = 1e4  # from which a measure, of a method that ran wild, is written with an exponent
 
 
 def verdicts(findings: Findings) -> list[Table]:
@@ -40,7 +41,9 @@ def _with_range(values: pd.Series) -> str:
 
 
 def _fixed(values: pd.Series, form: str) -> str:
-    return format(values.median(), form) if values.notna().any() else "–"
+    if not values.notna().any():
+        return "–"
+    return format(values.median(), form if form.startswith(",") or abs(values.median()) < HUGE else ".1e")
 
 
 def _finished(findings: Findings) -> list[tuple[list[str], pd.DataFrame]]:
