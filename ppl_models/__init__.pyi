@@ -10,6 +10,11 @@ from .core.priors import LogNormal as LogNormal
 from .core.priors import Normal as Normal
 from .core.priors import Range as Range
 from .core.priors import StudentT as StudentT
+from .core.shared_priors import Beta as Beta
+from .core.shared_priors import Gamma as Gamma
+from .core.shared_priors import MetaAnalytic as MetaAnalytic
+from .core.shared_priors import Mixture as Mixture
+from .core.shared_priors import Uniform as Uniform
 from .data.tables import read_table as read_table
 from .decision import Decision as Decision
 from .decision import probability_from_interval as probability_from_interval
@@ -22,11 +27,13 @@ from .files.analysis import load as load
 from .fits import Comparison as Comparison
 from .fits import Fit as Fit
 from .fitting import fit as fit
+from .history import historical_prior as historical_prior
 from .models.custom.spec import Custom as Custom
 from .models.logistic.baseline import irls as irls
 from .previews import baseline as baseline
 from .previews import plot_candidates as plot_candidates
 from .previews import plot_prior as plot_prior
+from .specs.dose_response import DoseResponse as DoseResponse
 from .specs.dose_response import Emax as Emax
 from .specs.logistic import Logistic as Logistic
 from .studies.benchmarks.benchmark import benchmark as benchmark

@@ -104,7 +104,7 @@ def fit_many(
     ess = whole_number("ess", ess, 1, 10**6)
     several = isinstance(frames, Iterable) and not isinstance(frames, pd.DataFrame | dict | str)
     if not (several and isinstance(model, BuiltIn)):
-        raise InputError("fit_many takes a Logistic or an Emax model and a list of tables.")
+        raise InputError("fit_many takes a built-in model and a list of tables.")
     wanted = [quantities] if isinstance(quantities, str) else quantities or ()
     tables = list(frames) if chosen.own else []
     sets = _alike(model, tables or frames, candidates, wanted)

@@ -12,6 +12,7 @@ from ppl_models.checks.agreement import Tolerances
 from ppl_models.core import UntrustedFitWarning
 from ppl_models.engines import DEFAULT_ENGINES, NUTS, Chosen, engines_named
 from ppl_models.engines.engine import Job
+from ppl_models.models.averaged import as_compiled
 from ppl_models.preparing import choose_seed, prepare
 from ppl_models.problem import Model
 
@@ -52,7 +53,7 @@ def compare(
     asked = asked or [engine for engine in DEFAULT_ENGINES if engine.backend in problem.outline.backends]
 
     apart = parallel and NUTS in asked and len(asked) > 1 and not problem.is_code
-    with compiling_worker(problem) if apart else nullcontext() as worker:
+    with compiling_worker(as_compiled(problem)) if apart else nullcontext() as worker:
         # Torch loads only now, so that neither bad input nor the worker waits for it.
         from ppl_models.fits import Comparison, Fit
         from ppl_models.results.pairing import Judge
@@ -66,6 +67,8 @@ def compare(
         found = Panel(task, Job(problem, worker=worker), asked, judge, handed_in, 2 if engines is None else 1).run()
     comparison = Comparison(found.fits, found.yardstick, found.no_yardstick, judge, found.failures, found.engines)
     comparison.evidence = comparison.evidence_by(task.survey)
+    if rule and comparison.review:
+        comparison.review.follow_up(progress)
     if comparison.reference is None:
         warnings.warn(f"There is no yardstick. {comparison.no_yardstick}", UntrustedFitWarning, stacklevel=2)
     return comparison

@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import model_validator
 
 from ppl_models.core import NUMBER, InputError, Outline, Settings
-from ppl_models.core.priors import Range, parse_number
+from ppl_models.core.prior_text import parse_number
+from ppl_models.core.priors import Range
 from ppl_models.data.columns import find
 
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -122,7 +123,7 @@ class Call:
 
 
 CASES: dict[str, tuple[str, str | None]] = {
-    "harm": ("no-go", "The effect at the top dose is clearly in the wrong direction."),
+    "harm": ("no-go", "The largest effect within the doses is clearly in the wrong direction."),
     "both": ("undecided", "The go rule and the stop rule both hold, so they contradict each other here."),
     "stop": ("no-go", None),
     "direction": (

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl_models.core import Note
+from ppl_models.decision import Call
 from ppl_models.files import netcdf, results
 from ppl_models.files.analysis import Analysis
 from ppl_models.report import comparison_page, fit_page
@@ -28,6 +29,12 @@ class Fit(Sample, Shown):
     def review(self) -> Review:
         """The checks of the model and of the priors, each run when it is first asked for."""
         return Review(self)
+
+    @property
+    def decisions(self) -> dict[str, Call]:
+        """The calls. One is undecided if the fit cannot be trusted, or if a check fails and a mended model differs."""
+        calls = super().decisions
+        return self.review.standing(calls) if calls else calls
 
     @property
     def notes(self) -> list[Note]:

@@ -13,7 +13,9 @@ def prepare(
     model: Model, data: object, candidates: object, decision: object, quantities: object = None
 ) -> tuple[Problem, Decision | None]:
     if not isinstance(model, Model):
-        raise InputError(f"The model must be a Logistic, an Emax or a Custom, not {type(model).__name__}.")
+        raise InputError(
+            f"The model must be a Logistic, an Emax, a DoseResponse or a Custom, not {type(model).__name__}."
+        )
     rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
     wanted = [condition.quantity for condition in rule.conditions()] if rule else []
     if isinstance(model, Custom) and isinstance(quantities, str | list | tuple):

@@ -13,7 +13,9 @@ def baseline(model: BuiltIn, data: object, candidates: object = None) -> Baselin
     """Maximum likelihood by IRLS with an exact test of separation, or least squares for Emax."""
     found = classical_fit(model.bind(data, candidates))
     if found is None:
-        raise InputError("A classical fit needs a normal or binomial outcome, no groups, and a free parameter.")
+        raise InputError(
+            "A classical fit needs a normal or binomial outcome, one shape, no groups, and a free parameter."
+        )
     return found
 
 

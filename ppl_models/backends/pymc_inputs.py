@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl_models.core import Block
 from ppl_models.core.priors import arguments
+from ppl_models.core.shared_priors import Shared
 from ppl_models.data.rows import Arrays
 
 
@@ -20,11 +21,13 @@ class Inputs:
         self.constants = {name: array.T for name, array in data.items() if name not in self.columns}
         self.form = [form]
         for block in blocks:
-            numbers = {f"{site}_prior": np.array(arguments(each)) for site, each in block.sites.items()}
+            shared = [prior for prior in block.priors.values() if isinstance(prior, Shared)]  # which stay in the graph
+            sites = {site: each for site, each in block.sites.items() if next(iter(each.values())) not in shared}
+            numbers = {f"{site}_prior": np.array(arguments(each)) for site, each in sites.items()}
             if block.fixed:
                 numbers[f"{block.name}_fixed"] = np.array(list(block.fixed.values()), float)
             self.constants |= {name: array[..., 0] if block.scalar else array for name, array in numbers.items()}
-            self.form += [block.name, *map(type, block.priors.values())]
+            self.form += [block.name, *map(type, block.priors.values()), *shared]
 
     @property
     def structure(self) -> Hashable:

@@ -6,6 +6,7 @@ Each prior is a standard variable, moved and scaled by the inputs, so NUTS start
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Variable
@@ -13,11 +14,12 @@ from pytensor.tensor import TensorVariable as Variable
 from ppl_models.backends.pymc_inputs import Inputs
 from ppl_models.core import Array, Block, HalfNormal, LogNormal, Maths, Normal, Parameter, StudentT
 from ppl_models.core.priors import undeclared
+from ppl_models.core.shared_priors import Shared
 from ppl_models.families.named import NamedFamily
 
 Variables = Mapping[str, Array]
 Near = tuple[Variable, Variable] | None  # where a real parameter is expected, and how widely
-PYMC = Maths(pt.exp, pt.log, pt.sigmoid, pt.softplus, pt.where, pt.sum)
+PYMC = Maths(pt.exp, pt.expm1, pt.log, pt.sigmoid, pt.softplus, pt.where, pt.sum)
 
 
 def declare_inputs(inputs: Inputs) -> dict[str, Array]:
@@ -44,7 +46,7 @@ def sample(block: Block, data: Variables, near: Near = None) -> Variable:
     """Declare a block's free entries, and return the whole vector, or the scalar. NUTS moves in terms of `near`."""
     pieces = []
     for site, priors in block.sites.items():
-        given, name, size = data[f"{site}_prior"], f"{site}_standard", () if block.scalar else len(priors)
+        given, name, size = data.get(f"{site}_prior", ()), f"{site}_standard", () if block.scalar else len(priors)
         match (prior := next(iter(priors.values()))).family:
             case Normal.family:
                 value = _located(partial(pm.Normal, name, shape=size), given[0], given[1], near)
@@ -54,12 +56,21 @@ def sample(block: Block, data: Variables, near: Near = None) -> Variable:
                 value = pt.exp(given[0] + given[1] * pm.Normal(name, shape=size))
             case HalfNormal.family:
                 value = given[0] * pm.HalfNormal(name, shape=size)
+            case _ if isinstance(prior, Shared):
+                value = _shared(prior, pm.Flat(name, shape=size), near)
             case _:
                 raise undeclared(prior, "PyMC")
         pieces.append(pm.Deterministic(site, value))
     if block.fixed:
         pieces.append(data[f"{block.name}_fixed"])
     return pieces[0] if len(pieces) == 1 else pt.concatenate(pieces)[block.order]
+
+
+def _shared(prior: Shared, standard: Variable, near: Near) -> Variable:
+    offset, multiplier = near or map(pt.as_tensor, np.array(prior.centre_and_spread))
+    coordinate = offset + multiplier * standard
+    pm.Potential(f"{standard.name}_prior", pt.sum(prior.log_density_at(PYMC, coordinate)) + pt.log(multiplier))
+    return prior.value(PYMC, coordinate)
 
 
 def sample_around(block: Block, data: Variables, mean: Variable, sd: Variable, near: Near) -> Variable:

@@ -36,7 +36,8 @@ class Tolerances(Settings):
         ends = dict.fromkeys(("lower", "upper"), self.interval)
         tails = dict.fromkeys(("lower tail", "upper tail"), 2 * self.interval)
         joint = {"joint mean": 2 * self.mean, "joint sd": log_sd, "curved sd": 2.5 * log_sd}
-        return {"mean": self.mean, "sd": log_sd, **ends, **tails, "shape": log_sd / 3, "share": log_sd, **joint}
+        shares = {"share": log_sd, "weight": self.mean / 2}  # a half is the largest sd of what is 0 or 1
+        return {"mean": self.mean, "sd": log_sd, **ends, **tails, "shape": log_sd / 3, **shares, **joint}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from scipy.special import logit
 from ppl_models.core import INTERVAL, STATISTICS, Array, percent, quietly
 
 MAX_R_HAT, MIN_ESS = 1.01, 400
+MAX_WEIGHT_ERROR, MAX_EVIDENCE_ERROR = 0.02, 0.2  # of a shape's weight, and of the log of a Bayes factor
 BLOCKS = 1_000
 EVEN_WEIGHTS, MAX_PARETO_K = 0.9, 0.7
 MAX_WEIGHT_KL, LARGEST_WEIGHT = 0.05, 20  # in nats; in medians
@@ -103,6 +104,11 @@ def sampler_tests(figures: Mapping[str, Array]) -> dict[str, Array]:
     enough = {name: figures[name] >= MIN_ESS for name in ("ess_bulk", "ess_tail")}
     diverged = 0 if figures["divergences"] is None else figures["divergences"]
     return {"r_hat": figures["r_hat"] <= MAX_R_HAT, **enough, "divergences": diverged == 0}
+
+
+def is_weighed(weight: Array, error: Array) -> Array:
+    """Whether a shape's weight is precise, given the error of its log evidence. NaN is not."""
+    return weight * (1 - weight) * error <= MAX_WEIGHT_ERROR
 
 
 def sampler_doubts(figures: Figures) -> list[str]:

@@ -209,6 +209,12 @@ def share_gap(name: str, statistic: str, ours: np.ndarray, theirs: np.ndarray, t
     return Gap(name, statistic, our_root - their_root, error, tolerances.of_gaps()["share"])
 
 
+def weight_gap(name: str, ours: np.ndarray, theirs: np.ndarray, tolerances: Tolerances) -> Gap:
+    """Of how often a shape is the one that was drawn."""
+    error = math.hypot(error_of_mean(ours), error_of_mean(theirs))
+    return Gap(name, "weight", float(ours.mean() - theirs.mean()), error, tolerances.of_gaps()["weight"])
+
+
 def rare_event_gaps(name: str, ours: Margin, theirs: Margin, tolerances: Tolerances) -> list[Gap]:
     """If the quantity is 0 or 1, and nearly always the same."""
     usual = round(theirs.mean)

@@ -8,11 +8,13 @@ from scipy import optimize, sparse, stats
 from scipy.special import softmax
 
 from ppl_models.checks.diagnostics import spread_out
-from ppl_models.core import Prior, Record, number
+from ppl_models.core import Fault, Prior, Record, number
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import bins, kinds, single
+from ppl_models.families.counts import PoissonRows
 from ppl_models.families.family import Observations
 from ppl_models.families.normal import NormalRows
+from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.logistic.linear import EACH_ROW
 from ppl_models.models.regression import Regression
 
@@ -26,6 +28,7 @@ class Finding(NamedTuple):
     what: str
     p_value: float
     cause: str  # should it fail
+    fault: Fault | None = None
     matters: bool = True
 
 
@@ -38,14 +41,14 @@ class Residuals:
 
     def __init__(self, problem: Regression, observations: Observations) -> None:
         self.problem, self.observations, self.sigma_is_free = problem, observations, sigma_is_free(problem)
-        self.rows = single(problem.rows)
+        self.rows = single(problem.rows) | {name: observations.rows[name][0, :, 0] for name in ("outcome", "weight")}
         observed, expected, variance = (array[0] for array in observations.totals())
         self.residual, self.expected = observed[:, 0] - expected.mean(1), expected.mean(1)
         self.variance = self.rows["weight"] if self.sigma_is_free else variance.mean(1)
         self.leverage = (expected.var(1) / variance.mean(1).clip(1e-300)).clip(max=0.9)
 
     def spread(self, kept: np.ndarray) -> list[Finding]:
-        found = self._replicates(kept), self._unequal_scatter(kept)
+        found = self._replicates(kept), self._overdispersed_counts(kept), self._unequal_scatter(kept)
         return [each for each in found if each]
 
     def _within(self, cells: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,11 +78,27 @@ class Residuals:
             f"Rows that should be alike contradict each other, most of all {worst}: chi-square is {total:,.0f} on "
             f"{freedom:,.0f} degrees of freedom. That is overdispersion, or a difference that the model lacks."
         )
-        return Finding("the agreement of replicate rows", null.sf(total), cause)
+        return Finding("the agreement of replicate rows", null.sf(total), cause, "overdispersion")
+
+    def _overdispersed_counts(self, kept: np.ndarray) -> Finding | None:
+        """Pearson's chi-square around each dose's own rate, in a form that holds for small counts too."""
+        if not isinstance(self.observations, PoissonRows):
+            return None
+        cells, counts, expected = bins(self.rows["dose"])[kept], self.rows["outcome"][kept], self.expected[kept]
+        expected = expected * (np.bincount(cells, counts) / np.bincount(cells, expected).clip(1e-300))[cells]
+        cells, counts, expected = (each[expected > 0] for each in (cells, counts, expected))
+        if len(cells) == len(np.unique(cells)):
+            return None
+        # The count is its own variance (Dean and Lawless 1989), of which fitting the dose's rate takes a share.
+        left = 1 - expected / np.bincount(cells, expected)[cells]
+        excess = np.sum(((counts - expected) ** 2 - left * counts) / expected.clip(1))
+        ratio = np.sum((counts - expected) ** 2) / (left @ expected)
+        cause = f"The counts vary {number(ratio, digits=2)} times as much as Poisson counts do. That is overdispersion."
+        return Finding("the scatter of the counts", _skewed_tail(excess, expected, left), cause, "overdispersion")
 
     def _unequal_scatter(self, kept: np.ndarray) -> Finding | None:
         """Bartlett's test across the doses, and that for a trend along them, which is the commonest fault."""
-        if not self.problem.family.has_sigma:
+        if not self.problem.family.one_scatter:
             return None
         cells, weight = bins(self.rows["dose"]), self.rows["weight"]
         unit = np.average(self.variance / weight)  # 1, unless sigma is fixed
@@ -98,19 +117,19 @@ class Residuals:
         ends = [f"{number(variances[at] ** 0.5)} at dose {number(doses[at])}" for at in extremes]
         cause = f"It takes the scatter to be equal, but there is unequal scatter: the sd is {ends[0]}, and {ends[1]}."
         matters = variances.max() > UNEQUAL**2 * variances.min()
-        return Finding(EQUAL, p, cause, matters)
+        return Finding(EQUAL, p, cause, "unequal scatter", matters)
 
     def wildest(self) -> tuple[Finding, int]:
         """The row that the others predict worst, allowing for the number of rows."""
         tails = self._studentised_tails() if self.sigma_is_free else self._held_out_tails()
         row, rows = int(tails.argmin()), self.problem.frequencies.sum()
-        outcome, fitted = self.rows["outcome"][row], self.expected[row]
+        outcome, fitted = self.problem.rows["outcome"][0, row], self.expected[row]
         fitted = fitted if self.problem.family.discrete else fitted / self.rows["weight"][row]
         cause = (
             f"One row is wild: {self.problem.table.where([row])} has {outcome:g} where the fit expects "
             f"{number(fitted)}, and may sway the whole fit. Check it."
         )
-        return Finding("the wildest row", min(1.0, rows * tails[row]), cause), row
+        return Finding("the wildest row", min(1.0, rows * tails[row]), cause, "wild row"), row
 
     def _studentised_tails(self) -> np.ndarray:
         squares = self.residual**2 / self.variance
@@ -125,6 +144,14 @@ class Residuals:
         log_likelihood = self.observations.log_likelihood()[0] / self.problem.frequencies[:, None]
         held_out = softmax(-log_likelihood, axis=1)
         return 2 * np.minimum((held_out * below).sum(1), (held_out * above).sum(1))
+
+
+def _skewed_tail(excess: float, means: np.ndarray, shares: np.ndarray) -> float:
+    """Of that sum, by the shifted chi-square that has its variance and its skew. Small counts move it in steps."""
+    unit = means.clip(1)
+    variance, third = shares @ (2 * (means / unit) ** 2), shares @ ((8 * means**3 + 4 * means**2) / unit**3)
+    freedom, half_step = 8 * variance**3 / third**2, 1 / unit.mean()
+    return stats.chi2.sf(freedom + (excess - half_step) * np.sqrt(2 * freedom / variance), freedom)
 
 
 def _bartlett(variances: np.ndarray, freedom: np.ndarray) -> float:
@@ -151,6 +178,7 @@ class PredictiveCheck:
     p_value: float
     failed: bool
     cause: str | None = None  # in words, with the rows, unless another check's failure explains it
+    fault: Fault | None = None  # that it looks for
 
 
 def predictive_checks(problem: Regression, record: Record) -> list[PredictiveCheck]:
@@ -159,14 +187,16 @@ def predictive_checks(problem: Regression, record: Record) -> list[PredictiveChe
     usable = np.isfinite(in_torch.observations(values, slice(1)).totals()[2][0, 0])
     if usable.mean() < 0.5:
         return []
-    observations = in_torch.observations(values[..., usable])
+    observations = in_torch.observations(values[..., usable]).for_checks()
     of_mean = _of_mean(problem, observations)
     return _of_scatter(Residuals(problem, observations)) + [_check(each, ALARM / len(of_mean)) for each in of_mean]
 
 
 def _check(finding: Finding, level: float) -> PredictiveCheck:
     failed = bool(finding.matters) and not finding.p_value >= level
-    return PredictiveCheck(finding.what, float(finding.p_value), failed, finding.cause if failed else None)
+    return PredictiveCheck(
+        finding.what, float(finding.p_value), failed, finding.cause if failed else None, finding.fault
+    )
 
 
 def _of_scatter(residuals: Residuals) -> list[PredictiveCheck]:
@@ -207,7 +237,8 @@ def _of_mean(problem: Regression, observations: Observations) -> list[Finding]:
         else:
             p = stats.chi2.sf(between, len(squares))
         cause = _cause(problem.table, name, by, codes == squares.mean(1).argmax())
-        findings.append(Finding(f"the outcome across {name}", p.mean(), cause))
+        of_dose = isinstance(problem.mean, Curve) and name == problem.mean.column
+        findings.append(Finding(f"the outcome across {name}", p.mean(), cause, "shape" if of_dose else None))
     if problem.family.has_sigma and not free:
         above = stats.chi2.sf(scatter, subjects).mean()
         cause = f"The scatter is {'larger' if above < 0.5 else 'smaller'} than the fixed sigma allows."

@@ -6,7 +6,7 @@ engine, weighs a number of regions, and each region's mass is set against a fit'
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -17,15 +17,16 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.threads import one_thread
-from ppl_models.checks.diagnostics import Doubt, error_of_mean, mcse
+from ppl_models.checks.diagnostics import Doubt, error_of_mean
 from ppl_models.core import Record, number, percent
 from ppl_models.data.columns import MAX_MAGNITUDE
+from ppl_models.models.averaged import parts_of
+from ppl_models.numerics.bridge import log_evidence
 from ppl_models.numerics.mixture import Mixture
 from ppl_models.numerics.modes import Laplace, affordable_starts, climb, distinct, search
 from ppl_models.numerics.noise import Noise
 from ppl_models.problem import Problem
 
-DRAWS = 8_000
 POINTS, POINTS_PER_COMPONENT = 4_000, 250
 DF = 8
 CORE = 0.95  # of a Gaussian component, which is the region that it stands for
@@ -42,28 +43,6 @@ class Evidence:
 
     def __str__(self) -> str:
         return f"{self.log_evidence:,.3f} ± {self.error:.3f}"
-
-
-@torch.no_grad()
-def log_evidence(target: Target, values: Tensor, modes: Laplace | None, noise: Noise) -> Evidence:
-    """By bridge sampling (Meng and Wong 1996). Half of the draws shape the proposal, and half are weighed."""
-    chains = values.shape[2]
-    thinned = values[..., :: max(1, values[0, 0].numel() // (2 * DRAWS))]
-    shaping, weighed = (target.unconstrain(half.flatten(2)) for half in thinned.chunk(2, dim=-1))
-    if modes and len(modes) > 1:
-        proposal = Mixture(modes.log_mass.softmax(1)[..., None], modes.mode, modes.root, df=30)
-    else:
-        proposal = Mixture.of(shaping, 1 if target.unimodal else 4, noise)
-    for _ in range(5):
-        proposal = proposal.refit(shaping)
-    both = weighed, proposal.sample(weighed.shape[-1], noise)
-    at_posterior, at_proposal = (target.log_density(points)[0] - proposal.log_density(points)[0] for points in both)
-    estimate = float(at_posterior.median())
-    for _ in range(100):
-        forth, back = (at_proposal - estimate).sigmoid(), (estimate - at_posterior).sigmoid()
-        estimate += float((forth.mean() / back.mean()).log())
-    relative = float(forth.std() / forth.mean()) / math.sqrt(len(forth))
-    return Evidence(estimate, math.hypot(relative, mcse(back.view(chains, -1).numpy()) / float(back.mean())))
 
 
 class Survey:
@@ -93,7 +72,8 @@ class Survey:
     def evidence(self, record: Record) -> Evidence:
         if record not in self.evidences:
             values = torch.as_tensor(record.values)[None]
-            self.evidences[record] = log_evidence(self.target, values, self.modes, self._noise("evidence"))
+            found = log_evidence(self.target, values, self.modes, self._noise("evidence"))
+            self.evidences[record] = Evidence(*map(float, found))
         return self.evidences[record]
 
     def _coordinates(self, record: Record) -> Tensor:
@@ -195,6 +175,39 @@ class Survey:
         there, values = self.target.constrain(point)[0, :, 0], torch.as_tensor(record.points[0])
         at = int(((there - values.mean(1)).abs() / values.std(1)).nan_to_num(0, 0).argmax())
         return f"{self.problem.outline.parameters[at]} = {number(float(there[at]))}"
+
+
+class AveragedSurvey(Survey):
+    """Each shape's posterior is surveyed alone."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        super().__init__(problem, seed)
+        self.parts = {name: Survey(part, seed) for name, part in parts_of(problem).items()}
+        self.to_restart_from: dict[str, Laplace] = {}  # of the shapes in which a fit lacked mass
+
+    def evidence(self, record: Record) -> Evidence:
+        if not record.shapes:  # they were made elsewhere
+            return super().evidence(record)
+        errors = [each.weight * each.error for each in record.weighty.values()]
+        return Evidence(record.log_evidence, math.hypot(*errors))
+
+    def learn(self, records: list[Record]) -> None:
+        for name, survey in self.parts.items():
+            if any(name in record.weighty for record in records):
+                survey.learn([record.shapes[name].record for record in records if record.shapes])
+
+    def lack(self, record: Record) -> Doubt | None:
+        for name, part in record.weighty.items():
+            survey = self.parts[name]
+            if lack := survey.lack(part.record):
+                if survey.modes and self.to_restart_from.get(name) is not survey.modes:
+                    self.to_restart_from = self.to_restart_from | {name: survey.modes}
+                return replace(lack, message=f"with the {name} shape, {lack.message}")
+        return None
+
+
+def survey_of(problem: Problem, seed: int) -> Survey:
+    return (AveragedSurvey if parts_of(problem) else Survey)(problem, seed)
 
 
 def _widenings(root: Tensor) -> Tensor:

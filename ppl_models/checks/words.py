@@ -18,6 +18,8 @@ def describe_gap(gap: Gap) -> str:
         case "not finite" | "rare event":
             event = "is not finite" if gap.statistic == "not finite" else "takes its rare value"
             return f"{name} {event} too {'often' if above else 'seldom'}"
+        case "weight":
+            return f"{name} is {abs(gap.gap):.2f} too {'high' if above else 'low'}"
         case "strays":
             return f"{name} strays {gap.gap:.0f} times to over {FAR} times the range of the reference's draws"
         case "sd" if gap.gap == -math.inf:

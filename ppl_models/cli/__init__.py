@@ -103,6 +103,28 @@ def priors(source: Source, out: Out, flags: Flags) -> None:
 
 
 @app.command()
+def historical_prior(
+    table: Annotated[Path, Argument(help="A row for each earlier trial's placebo arm.")],
+    response: Annotated[str | None, Option(metavar="COL", help="Its mean.")] = None,
+    se: Annotated[str | None, Option(metavar="COL", help="The standard error of that.")] = None,
+    sd: Annotated[str | None, Option(metavar="COL", help="Its standard deviation.")] = None,
+    n: Annotated[str | None, Option(metavar="COL", help="Its size.")] = None,
+    events: Annotated[str | None, Option(metavar="COL", help="Or its count of events.")] = None,
+    trials: Annotated[str | None, Option(metavar="COL", help="The subjects behind that count.")] = None,
+    robust: Annotated[float, Option(metavar="X", help="The weight of the prior's vague part.")] = 0.2,
+    heterogeneity: Annotated[float | None, Option(metavar="X", help="The scale of the sd between trials.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="The decimal mark, '.' or ','.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="If it is not UTF-8, UTF-16 or Windows-1252.")] = None,
+) -> None:
+    """Make a prior for placebo from earlier trials, to go into an analysis file."""
+    named = {"response": response, "se": se, "sd": sd, "n": n, "events": events, "trials": trials}
+    columns: Flags = {key: column for key, column in named.items() if column is not None}
+    frame = ppl.read_table(table, list(columns.values()), sheet=sheet, decimal=decimal, encoding=encoding)
+    print(ppl.historical_prior(frame, **columns, robust=robust, heterogeneity=heterogeneity).as_setting())
+
+
+@app.command()
 def agree(
     draws: Annotated[list[str], Argument(help=DRAWS)],
     out: Out,

@@ -14,6 +14,7 @@ Parameter = Callable[[str], Array]  # gives a parameter by its name
 @dataclass(frozen=True)
 class Maths:
     exp: Callable[[Array], Array]
+    expm1: Callable[[Array], Array]
     log: Callable[[Array], Array]
     sigmoid: Callable[[Array], Array]
     softplus: Callable[[Array], Array]  # log(1 + exp(x))
@@ -23,5 +24,13 @@ class Maths:
     def logit(self, p: Array) -> Array:
         return self.log(p / (1 - p))
 
+    def larger(self, a: Array, b: Array) -> Array:
+        return self.where(a > b, a, b)
 
-NUMPY = Maths(np.exp, np.log, lambda x: scipy.special.expit(x), lambda x: np.logaddexp(0, x), np.where, np.sum)
+    def smaller(self, a: Array, b: Array) -> Array:
+        return self.where(a < b, a, b)
+
+
+NUMPY = Maths(
+    np.exp, np.expm1, np.log, lambda x: scipy.special.expit(x), lambda x: np.logaddexp(0, x), np.where, np.sum
+)

@@ -1,7 +1,6 @@
-"""Priors, in the data's own units: their families, their text form, and the blocks that declarations take."""
+"""Priors, in the data's own units: the families that every library has, and the blocks that declarations take."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +11,13 @@ from typing import ClassVar, Self
 import numpy as np
 import scipy
 
-from ppl_models.core.errors import InputError, unknown
+from ppl_models.core.errors import InputError
+from ppl_models.core.maths import Array, Maths
 
 Z95 = NormalDist().inv_cdf(0.975)
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+WIDTHS = ("sd", "log_sd", "scale", "df", "a", "b", "shape", "rate", "projection")  # the arguments that are positive
 Number = float | np.ndarray  # or one for each data set of a batch
 
 
@@ -24,15 +26,28 @@ class Prior:
     """A parameter is `centre + spread * z` for a standard `z`, or the exponential of that if positive."""
 
     family: ClassVar[str]
-    positive: ClassVar[bool] = False
+    shared: ClassVar[bool] = False  # whether the backends all take its `log_density`, for want of their own
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            least = 0 if name in ("sd", "log_sd", "scale", "df") else -math.inf
+            least = 0 if name in WIDTHS else -math.inf
             numeric = isinstance(value, Real | np.ndarray)
             if not numeric or not np.all((value > least) & (value < math.inf)):
                 need = "a positive number" if least == 0 else "a finite number"
                 raise InputError(f"The {name} of a {self.family} prior must be {need}, not {value!r}.")
+
+    @property
+    def plain(self) -> "Prior":
+        """Without any account of where it came from."""
+        return self
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    @property
+    def positive(self) -> bool:
+        return self.bounds[0] >= 0
 
     @property
     def centre_and_spread(self) -> tuple[Number, Number]:
@@ -48,6 +63,10 @@ class Prior:
     def distribution(self) -> "scipy.stats.rv_frozen":
         """The prior as a SciPy distribution."""
         raise undeclared(self, "SciPy")
+
+    def log_density(self, maths: Maths, x: Array) -> Array:
+        """Within its bounds."""
+        raise undeclared(self, "arithmetic")
 
     def __format__(self, spec: str) -> str:
         return f"{self.family}({', '.join(format(float(value), spec) for value in vars(self).values())})"
@@ -67,24 +86,30 @@ class Normal(Prior):
     def distribution(self) -> "scipy.stats.rv_frozen":
         return scipy.stats.norm(self.mean, self.sd)
 
+    def log_density(self, maths: Maths, x: Array) -> Array:
+        return -(((x - self.mean) / self.sd) ** 2) / 2 - math.log(self.sd) - LOG_ROOT_2PI
+
 
 @dataclass(frozen=True, repr=False)
 class LogNormal(Prior):
     """A prior under which the log of the parameter is normal."""
 
-    family, positive = "lognormal", True
+    family, bounds = "lognormal", (0, math.inf)
     log_mean: Number
     log_sd: Number
 
     def distribution(self) -> "scipy.stats.rv_frozen":
         return scipy.stats.lognorm(self.log_sd, scale=np.exp(self.log_mean))
 
+    def log_density(self, maths: Maths, x: Array) -> Array:
+        return Normal(self.log_mean, self.log_sd).log_density(maths, maths.log(x)) - maths.log(x)
+
 
 @dataclass(frozen=True, repr=False)
 class HalfNormal(Prior):
     """The positive half of normal(0, scale)."""
 
-    family, positive = "halfnormal", True
+    family, bounds = "halfnormal", (0, math.inf)
     scale: Number
 
     @property
@@ -93,6 +118,9 @@ class HalfNormal(Prior):
 
     def distribution(self) -> "scipy.stats.rv_frozen":
         return scipy.stats.halfnorm(scale=self.scale)
+
+    def log_density(self, maths: Maths, x: Array) -> Array:
+        return Normal(0, self.scale).log_density(maths, x) + math.log(2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,6 +134,11 @@ class StudentT(Prior):
 
     def distribution(self) -> "scipy.stats.rv_frozen":
         return scipy.stats.t(self.df, self.location, self.scale)
+
+    def log_density(self, maths: Maths, x: Array) -> Array:
+        df, t = float(self.df), (x - self.location) / self.scale
+        peak = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(self.scale * math.sqrt(df * math.pi))
+        return peak - (df + 1) / 2 * maths.log(1 + t * t / df)
 
 
 @dataclass(frozen=True, repr=False)
@@ -163,50 +196,6 @@ class Range:
 
 
 Stated = Prior | Range | float
-FAMILIES: dict[str, type[Prior | Range]] = {each.family: each for each in (Normal, LogNormal, HalfNormal, StudentT)}
-FAMILIES["range"] = Range
-
-
-def parse_number(text: str) -> float:
-    """A number, or `log(number)`."""
-    text = text.strip().replace("−", "-")
-    logged = re.fullmatch(rf"log\s*\(\s*({NUMBER})\s*\)", text)
-    if logged and float(logged[1]) > 0:
-        return math.log(float(logged[1]))
-    if re.fullmatch(NUMBER, text) and math.isfinite(float(text)):
-        return float(text)
-    raise InputError(f"{text!r} is neither a number nor the log of a positive one.")
-
-
-def parse_prior(given: object) -> Stated:
-    """A prior from its text, such as `normal(0, 2.5)`. A bare number fixes the parameter."""
-    if isinstance(given, Prior | Range):
-        return given
-    call = re.fullmatch(r"\s*([\w-]+)\s*\((.*)\)\s*", str(given))
-    if not call or call[1] == "log":
-        return parse_number(str(given))
-    if call[1].lower() not in FAMILIES:
-        raise unknown("prior family", call[1], FAMILIES)
-    family = FAMILIES[call[1].lower()]
-    arguments = [argument.rpartition("=") for argument in call[2].split(",")]
-    plain = [parse_number(value) for name, _, value in arguments if not name]
-    named = {name.strip(): parse_number(value) for name, _, value in arguments if name}
-    try:
-        return family(*plain, **named)
-    except TypeError:
-        raise InputError(f"{given!r} should be {call[1]}({', '.join(family.__match_args__)}).") from None
-
-
-def parse_priors(given: object) -> dict[str, Stated]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"`priors` must map each parameter's name to its prior, not be {given!r}.")
-    priors = {}
-    for name, prior in given.items():
-        try:
-            priors[str(name)] = parse_prior(prior)
-        except InputError as error:
-            raise InputError(f"The prior of {name!r}: {error}") from None
-    return priors
 
 
 @dataclass(frozen=True)
@@ -223,11 +212,14 @@ class Block:
 
     @cached_property
     def sites(self) -> dict[str, dict[str, Prior]]:
-        """The free entries by family: one vector variable is far faster than many scalar ones."""
+        """The free entries by family: one vector variable is far faster than many scalar ones.
+
+        An entry with a shared prior is a site to itself.
+        """
         families: dict[str, dict[str, Prior]] = {}
-        for name, prior in self.priors.items():
+        for at, (name, prior) in enumerate(self.priors.items()):
             if isinstance(prior, Prior):
-                families.setdefault(prior.family, {})[name] = prior
+                families.setdefault(f"{prior.family}_{at}" if prior.shared else prior.family, {})[name] = prior
         if len(families) == 1:
             return {self.name: families.popitem()[1]}
         return {f"{self.name}_{family}": priors for family, priors in families.items()}

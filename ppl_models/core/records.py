@@ -10,8 +10,10 @@ import pandas as pd
 
 from ppl_models.core.elements import NUMBERED, element_names
 
-# The scale on which a quantity is compared; None leaves it out.
-Scale = Literal["linear", "log", "logit"] | None
+# The scale on which a quantity is compared. A weight is 0 or 1, and only its mean counts; None leaves it out.
+Scale = Literal["linear", "log", "logit", "weight"] | None
+Fault = Literal["wild row", "unequal scatter", "overdispersion", "shape"]  # of a model, that a check can find
+NEGLIGIBLE = 0.001  # a shape's weight
 Candidates = Mapping[str, Mapping[str, float | str]]  # each one's value of each predictor
 
 
@@ -40,6 +42,14 @@ class Outline:
     omitted: Sequence[str] = ()  # deterministic variables that are too large to report unasked
     # A parameter that a user's method may give in other terms: a constant, and the weight of each of those.
     sums: Mapping[str, tuple[float, Mapping[str, float]]] = field(default_factory=dict)
+    unreported: Sequence[str] = ()  # parameters whose draws mean nothing alone
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # further names, each with the quantity's own
+
+    @cached_property
+    def moving(self) -> list[str]:
+        """The parameters on which convergence is judged."""
+        left_out = {*self.constants, *self.unreported}
+        return [name for name in self.parameters if name not in left_out]
 
     @cached_property
     def labels(self) -> dict[str, str]:
@@ -54,7 +64,7 @@ class Outline:
 
     @cached_property
     def aliases(self) -> dict[str, str]:
-        return {label: name for name, label in self.labels.items()}
+        return {label: name for name, label in self.labels.items()} | dict(self.synonyms)
 
     def site_order(self) -> list[int]:
         """Where each parameter stands once the sites are joined end to end."""
@@ -72,9 +82,25 @@ class Record:
     log_ratios: np.ndarray | None = None  # of an approximation: log p - log q at its first draws
     elbo_trace: Sequence[float] = ()
     sampler: bool = True  # or else the draws are independent
+    shapes: "Mapping[str, Weighed]" = field(default_factory=dict)  # of which it is the average
+    flat: "Weighed | None" = None  # the same data with no effect of the dose
+
+    @property
+    def weighty(self) -> "dict[str, Weighed]":
+        """The shapes whose fits must be trusted for their average to be."""
+        return {name: each for name, each in self.shapes.items() if each.weight > NEGLIGIBLE}
+
+    @property
+    def log_evidence(self) -> float:
+        """Of an average, whose shapes are all equally likely beforehand."""
+        logs = [each.log_evidence for each in self.shapes.values()]
+        return float(np.logaddexp.reduce(logs) - np.log(len(logs)))
 
     @property
     def divergences(self) -> int | None:
+        of_shapes = [each.record.divergences for each in self.weighty.values()]
+        if of_shapes and None not in of_shapes:
+            return sum(filter(None, of_shapes))
         count = self.diagnostics.get("divergences") if self.diverging is None else self.diverging.sum()
         return None if count is None else int(count)
 
@@ -82,6 +108,16 @@ class Record:
     def points(self) -> np.ndarray:
         """The draws as a batch of one data set: (1, parameter, draw)."""
         return self.values.reshape(1, len(self.values), -1)
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """The fit of one shape, with its log evidence. An approximation's is its ELBO."""
+
+    record: Record
+    log_evidence: float
+    error: float
+    weight: float = 0.0
 
 
 @dataclass(frozen=True)

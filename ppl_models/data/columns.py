@@ -77,6 +77,7 @@ class Columns:
         self.index, self.positions = frame.index, np.arange(len(frame))
         self.values: dict[str, np.ndarray] = {}
         self.orders: dict[str, list[str]] = {}
+        self.words: dict[str, dict[float, str]] = {}  # for which some of a column's numbers stand
         header, headings = frame.columns.tolist(), dict[str, Hashable]()
         for name in (*numeric, *categorical, *either):
             heading = find(name, header, "column")
@@ -158,7 +159,7 @@ class Columns:
 
     def as_given(self) -> pd.DataFrame:
         """The used columns with every row, and with any order that the user gave to a category's levels."""
-        frame = pd.DataFrame(self.all_rows)
+        frame = self._worded(self.all_rows)
         for name in self.orders:
             levels = sorted(frame[name].dropna().unique(), key=lambda level: self.orders[name].index(fold(level)))
             frame[name] = pd.Categorical(frame[name], levels)
@@ -166,7 +167,15 @@ class Columns:
 
     def frame(self) -> pd.DataFrame:
         """The rows and columns that are used."""
-        return pd.DataFrame(self.values)
+        return self._worded(self.values)
+
+    def _worded(self, values: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        frame = pd.DataFrame(values)
+        for name, words in self.words.items():
+            frame[name] = frame[name].map(
+                {cell: words.get(cell, label(cell)) for cell in frame[name].dropna().unique()}
+            )
+        return frame
 
     def digest(self) -> str:
         """Their SHA-256, whatever file format they came in."""

@@ -6,7 +6,8 @@ Every table has these:
 - `informative`, which is false for a row that stays in the likelihood but is too vague to set any default.
 - `x`, the encoded predictors.
 
-Rows that were sampled from a table have `source`, their positions in it.
+Rows that were sampled from a table have `source`, their positions in it. Those of a dose-response model have `dose`,
+and may have `group`, `level` (the dose's place among the doses) and `control` (1 for an active comparator).
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 Arrays = dict[str, np.ndarray]
+COMMON = ("dose", "group", "level", "control")  # to the rows of an arm
 
 
 def take(rows: Arrays, datasets: Sequence[int]) -> Arrays:
@@ -87,11 +89,11 @@ def bins(values: np.ndarray, most: int = 10) -> np.ndarray:
 
 
 class Arms:
-    """The rows, gathered by their `arm`. Each result has shape (dataset, arm, ...)."""
+    """The rows, gathered by their `arm` or another code. Each result has shape (dataset, arm, ...)."""
 
-    def __init__(self, rows: Arrays) -> None:
-        self.rows, self.shape = rows, (len(rows["arm"]), int(rows["arm"].max()) + 1)
-        self.cells = (rows["arm"] + self.shape[1] * np.arange(self.shape[0])[:, None]).ravel()
+    def __init__(self, rows: Arrays, by: str = "arm") -> None:
+        self.rows, self.codes, self.shape = rows, rows[by], (len(rows[by]), int(rows[by].max()) + 1)
+        self.cells = (rows[by] + self.shape[1] * np.arange(self.shape[0])[:, None]).ravel()
         self.weight = self.total(rows["weight"])
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -100,10 +102,14 @@ class Arms:
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.total(self.rows["weight"] * values) / np.where(self.weight > 0, self.weight, 1)
 
+    def of_rows(self, values: np.ndarray) -> np.ndarray:
+        """Each row's own, from the arms' values."""
+        return np.take_along_axis(values, self.codes, 1)
+
     def design(self) -> Arrays:
-        """Each arm's weight, its dose and any group, and the means of any covariates."""
+        """Each arm's weight, what its rows have in common, and the means of any covariates."""
         found, present = {"weight": self.weight}, (self.rows["weight"] > 0).ravel()
-        for name in [name for name in ("dose", "group") if name in self.rows]:
+        for name in [name for name in COMMON if name in self.rows]:
             shared = np.zeros(self.weight.size, self.rows[name].dtype)
             shared[self.cells[present]] = self.rows[name].ravel()[present]
             found[name] = shared.reshape(self.shape)

@@ -12,6 +12,7 @@ from ppl_models.data.columns import Columns, as_numbers, find, fold, label, labe
 SUBJECT_COLUMNS = ("usubjid", "subjid")  # CDISC's; the second is unique only within a study and a site
 ERROR_COLUMNS = ("se", "sem", "stderr", "sd", "std")
 MOST_ARMS = 12  # in a table that may be of arms
+PLACEBO = ("placebo", "pbo", "vehicle")  # not "control", which may be an active one
 WITHIN = ("studyid", "siteid")
 TOTAL = re.compile(r"\b(\w*totals?|overall|all|sum|pooled|combined)\b")
 
@@ -21,7 +22,7 @@ def chosen_rows(frame: pd.DataFrame, where: Mapping[str, Sequence[str]]) -> pd.D
     chosen = np.ones(len(frame), bool)
     for name, values in where.items():
         codes, cells = pd.factorize(labelled(frame, find(name, frame.columns, "column in `where`:")).astype(object))
-        keys, wanted = _keys(cells), _keys(values)
+        keys, wanted = meanings(cells), meanings(values)
         for value, key in zip(values, wanted, strict=True):
             if key not in keys:
                 raise unknown(f"value of {name!r} in `where`:", value, map(label, cells))
@@ -31,7 +32,7 @@ def chosen_rows(frame: pd.DataFrame, where: Mapping[str, Sequence[str]]) -> pd.D
     return frame[chosen] if where else frame
 
 
-def _keys(cells: Collection[object]) -> list[float | str]:
+def meanings(cells: Collection[object]) -> list[float | str]:
     """Equal for cells that mean the same, such as 12 and '12.0'."""
     numbers = as_numbers(pd.Series(list(cells), dtype=object))[0]
     return [fold(cell) if np.isnan(number) else number for cell, number in zip(cells, numbers, strict=True)]

@@ -83,9 +83,8 @@ class Job:
     device: str = "cpu"
     search: SharedSearch | None = None  # for modes, which other engines may have made already
     modes: Laplace | None = None  # to start from, in the coordinates of the problem's plain target
-    shown: np.ndarray | None = (
-        None  # another sampler's draws (1, parameter, draw), for Metropolis to shape its jumps on
-    )
+    modes_by_shape: Mapping[str, Laplace] = field(default_factory=dict)  # the same, if it averages shapes
+    shown: np.ndarray | None = None  # another sampler's draws (1, parameter, draw), to shape Metropolis's jumps on
     worker: Executor | None = None  # another process, in which PyMC's model is being compiled
     data: object = None  # in the user's own form, for their own method
 

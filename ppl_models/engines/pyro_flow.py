@@ -24,7 +24,7 @@ NARROW = 16  # dimensions, beyond which the networks' outputs are scaled down
 
 
 class Network(AutoRegressiveNN):
-    def forward(self, x: Tensor) -> list[Tensor]:
+    def forward(self, x: Tensor) -> list[Tensor]:  # type: ignore[override]
         """Adam moves every weight alike, so a step would move an output the further, the more weights it adds up."""
         return [min(NARROW / self.input_dim, 1) ** 1.5 * each for each in super().forward(x)]
 

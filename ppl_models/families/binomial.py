@@ -23,8 +23,7 @@ def log_ways(events: np.ndarray, trials: np.ndarray) -> np.ndarray:
     return gammaln(trials + 1) - gammaln(events + 1) - gammaln(trials - events + 1)
 
 
-class Binomial(Family):
-    forms = ({"events"}, {"events", "trials"})
+class Events(Family):
     link, discrete = LOGIT, True
 
     def read(self, table: Columns) -> Arrays:
@@ -37,6 +36,18 @@ class Binomial(Family):
     def centre_and_scale(self, rows: Arrays, stated: Mapping[str, Prior | float]) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(len(rows["weight"])), np.ones(len(rows["weight"]))
 
+    def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The empirical logit."""
+        events, failures = arms["outcome"] + 0.5, arms["weight"] - arms["outcome"] + 0.5
+        return np.log(events / failures), (arms["weight"] > 0) / (1 / events + 1 / failures)
+
+    def is_nearly_linear(self, arms: Arrays) -> bool:
+        return arms["weight"].max() >= FEWEST_TRIALS
+
+
+class Binomial(Events):
+    forms = ({"events"}, {"events", "trials"})
+
     def reduce(self, rows: Arrays) -> Arrays:
         gathered = Arms(rows)
         events = gathered.total(rows["outcome"])
@@ -45,14 +56,6 @@ class Binomial(Family):
 
     def remainder(self, maths: Maths, arms: Mapping[str, Array], parameter: Parameter) -> Array:
         return arms["constant"]
-
-    def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """The empirical logit."""
-        events, failures = arms["outcome"] + 0.5, arms["weight"] - arms["outcome"] + 0.5
-        return np.log(events / failures), (arms["weight"] > 0) / (1 / events + 1 / failures)
-
-    def is_nearly_linear(self, arms: Arrays) -> bool:
-        return arms["weight"].max() >= FEWEST_TRIALS
 
     def residuals(self, arms: Arrays, linear: np.ndarray, slopes: list[float]) -> np.ndarray:
         """Their squares add up to the deviance."""

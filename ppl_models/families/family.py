@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_models.core import NUMPY, Array, InputError, Maths, Parameter, Prior
 from ppl_models.data.columns import Columns
-from ppl_models.data.rows import Arrays, moments
+from ppl_models.data.rows import COMMON, Arrays, moments
 
 
 @dataclass(frozen=True)
@@ -38,19 +38,35 @@ class Outcome:
     trials: str | None = None
     weights: str | None = None  # frequencies of a binary outcome
     success: str | None = None  # not a column, but one of its labels
+    exposure: str | None = None
+    correlated: bool = False  # whether the responses come with a `covariance`
 
     @property
     def name(self) -> str:
         return str(self.events if self.response is None else self.response)
 
     @property
+    def mean_name(self) -> str:
+        """Of what the curve describes."""
+        return f"{self.name} / {self.exposure}" if self.exposure else self.name
+
+    @property
+    def _named(self) -> dict[str, str]:
+        return {key: column for key, column in vars(self).items() if isinstance(column, str) and key != "success"}
+
+    @property
     def form(self) -> set[str]:
         """The keys that choose a family."""
-        return {key for key, column in vars(self).items() if column is not None} - {"weights", "success"}
+        return self._named.keys() - {"weights"} | ({"covariance"} if self.correlated else set())
 
     @property
     def columns(self) -> list[str]:
-        return [column for key, column in vars(self).items() if column is not None and key != "success"]
+        return list(self._named.values())
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether the rows are estimates whose errors are known."""
+        return self.se is not None or self.correlated
 
     @property
     def size(self) -> str | None:
@@ -85,6 +101,10 @@ class Observations(ABC):
     def simulate(self, random: np.random.Generator) -> Arrays:
         """The rows' arrays that a new trial would change."""
 
+    def for_checks(self) -> "Observations":
+        """Rows that are independent and have light tails, as the checks of fit take them to be."""
+        return self
+
     def nearly_normal(self) -> np.ndarray:
         """Which rows of a single data set have residuals that a chi-square test can judge."""
         return np.zeros(self.linear.shape[1], bool)
@@ -108,19 +128,33 @@ class Family(ABC):
         """Whether the subjects are normal around their means, with a parameter for their one sd."""
         return False
 
+    @property
+    def one_scatter(self) -> bool:
+        """Whether it takes the response to scatter alike at every dose."""
+        return self.has_sigma
+
+    def blocks(self) -> dict[str, list[str]]:
+        """Its own parameters, as the vectors that its formulas take."""
+        return {name: [name] for name in self.default_priors(1.0)}
+
     def default_priors(self, scale: float | np.ndarray) -> dict[str, Prior]:
         """Of its own parameters, which are positive. `scale` is that of `centre_and_scale`."""
         return {}
 
     def descriptions(self) -> dict[str, str]:
         """The same in words."""
-        return {name: f"{prior} at a scale of 1" for name, prior in self.default_priors(1.0).items()}
+        unit = " at a scale of 1" if self.link is IDENTITY else ""
+        return {name: f"{prior}{unit}" for name, prior in self.default_priors(1.0).items()}
 
     def read(self, table: Columns) -> Arrays:
         """The arrays that `data.rows` describes, of one table and but for `x`."""
         values = table.counts(self.outcome.name, 0) if self.discrete else table[self.outcome.name]
         ones = np.ones(len(values))
         return {"outcome": values, "weight": ones, "subjects": ones, "informative": ones > 0}
+
+    def check(self, rows: Arrays) -> None:
+        """Refuse the rows of one table, with their doses, if it cannot be fitted to them."""
+        return
 
     def centre_and_scale(self, rows: Arrays, stated: Mapping[str, Prior | float]) -> tuple[np.ndarray, np.ndarray]:
         """Of each data set's outcomes on the link's scale, which default priors follow."""
@@ -130,11 +164,15 @@ class Family(ABC):
         return centre, sd if self.link is IDENTITY else np.ones_like(sd)
 
     def reduce(self, rows: Arrays) -> Arrays:
-        """What the declarations read: each arm's `outcome`, `weight` and `dose`, and any `group` and `x`.
+        """What the declarations read: each arm's `outcome` and `weight`, any `x`, and what its rows have in common.
 
         A parameter that the data fix is found here too.
         """
-        return {name: rows[name] for name in ("dose", "group", "x", "outcome", "weight") if np.size(rows.get(name, ()))}
+        return {name: rows[name] for name in (*COMMON, "x", "outcome", "weight") if np.size(rows.get(name, ()))}
+
+    def whitened(self, linear: Array, arms: Mapping[str, Array]) -> Array:
+        """The arms' means, changed as their outcomes were to make them independent."""
+        return linear
 
     def remainder(self, maths: Maths, arms: Mapping[str, Array], parameter: Parameter) -> Array:
         """The log likelihood of the rows, less that of the arms."""

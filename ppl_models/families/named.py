@@ -23,10 +23,11 @@ class Distribution:
 class NamedFamily(Family):
     @abstractmethod
     def distribution(self, mean: Array, parameter: Parameter) -> Distribution:
-        """Of one row's outcome, in arithmetic that every library shares."""
+        """Of one row's outcome, in arithmetic that every library shares. `parameter` has the row's `weight` too."""
 
     def observations(self, linear: np.ndarray, rows: Arrays, parameter: Parameter) -> Observations:
-        name, arguments = self.distribution(self.link.inverse(NUMPY, linear), parameter).scipy
+        mean = self.link.inverse(NUMPY, linear)
+        name, arguments = self.distribution(mean, lambda key: rows[key] if key == "weight" else parameter(key)).scipy
         return ScipyRows(linear, rows, getattr(scipy.stats, name)(**arguments), self.discrete)
 
 

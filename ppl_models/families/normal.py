@@ -6,6 +6,7 @@ errors, sigma is 1.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import scipy
@@ -16,18 +17,8 @@ from ppl_models.data.rows import Arms, Arrays, moments
 from ppl_models.families.family import Family, Observations
 
 
-class Normal(Family):
-    forms = ({"response"}, {"response", "se"}, {"response", "sd", "n"})
-
-    @property
-    def has_sigma(self) -> bool:
-        return self.outcome.se is None
-
-    def default_priors(self, scale: float | np.ndarray) -> dict[str, Prior]:
-        return {"sigma": HalfNormal(scale)} if self.has_sigma else {}
-
-    def descriptions(self) -> dict[str, str]:
-        return {"sigma": "halfnormal(1 × sd of the response)"} if self.has_sigma else {}
+class Response(Family):
+    """A continuous one, in any of those forms."""
 
     def read(self, table: Columns) -> Arrays:
         rows = super().read(table) | {"within": np.zeros(len(table.index))}
@@ -47,7 +38,7 @@ class Normal(Family):
         centre, between = moments(rows["outcome"], counted)
         subjects = counted.sum(1)
         variance = between**2 + rows["within"].sum(1) / (subjects - 1)
-        if not self.has_sigma:
+        if self.outcome.has_errors:
             variance += (counted / np.where(rows["weight"] > 0, rows["weight"], 1)).sum(1) / subjects
         elif isinstance(sigma := stated.get("sigma"), float):
             variance = np.maximum(variance, sigma**2)  # a small trial may happen not to show the noise
@@ -55,6 +46,23 @@ class Normal(Family):
             name = self.outcome.name
             raise InputError(f"Column {name!r} is constant, so sigma cannot be estimated. If it is known, fix it.")
         return centre, np.sqrt(variance)
+
+    def is_nearly_linear(self, arms: Arrays) -> bool:
+        return True
+
+
+class Normal(Response):
+    forms: ClassVar[tuple[set[str], ...]] = ({"response"}, {"response", "se"}, {"response", "sd", "n"})
+
+    @property
+    def has_sigma(self) -> bool:
+        return not self.outcome.has_errors
+
+    def default_priors(self, scale: float | np.ndarray) -> dict[str, Prior]:
+        return {"sigma": HalfNormal(scale)} if self.has_sigma else {}
+
+    def descriptions(self) -> dict[str, str]:
+        return {"sigma": "halfnormal(1 × sd of the response)"} if self.has_sigma else {}
 
     def reduce(self, rows: Arrays) -> Arrays:
         """Sufficient statistics. Within arms, the sum of squares is |scatter_y - scatter_x @ coefficients|²."""
@@ -85,9 +93,6 @@ class Normal(Family):
 
     def working_variance(self, parameter: Parameter) -> Array:
         return parameter("sigma") ** 2
-
-    def is_nearly_linear(self, arms: Arrays) -> bool:
-        return True
 
     def residuals(self, arms: Arrays, linear: np.ndarray, slopes: list[float]) -> np.ndarray:
         within = arms["scatter_x"] @ slopes - arms["scatter_y"] if slopes else arms["scatter_y"]

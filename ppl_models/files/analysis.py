@@ -31,7 +31,7 @@ def _model(given: object) -> BuiltIn:
     if isinstance(given, BuiltIn):
         return given
     if not isinstance(given, Mapping) or "kind" not in given:
-        raise InputError("Name the model's `kind` (--model): logistic or emax.")
+        raise InputError("Name the model's `kind` (--model): logistic, emax or dose-response.")
     return model_of(dict(given))
 
 
@@ -121,6 +121,8 @@ def read_settings(path: Path) -> Keys:
     except RecursionError:
         raise InputError(f"{path} nests its tables or lists too deeply to be an analysis file.") from None
     _format(settings.get("format", FORMAT))
+    if isinstance(model := settings.get("model"), dict) and isinstance(model.get("covariance"), str):
+        model["covariance"] = path.parent / model["covariance"]
     paths = [key for key in ("data", "candidates") if isinstance(settings.get(key), str)]
     return settings | {key: path.parent / settings[key] for key in paths}
 

@@ -15,9 +15,11 @@ from ppl_models.engines import ENGINES
 from ppl_models.files import netcdf
 from ppl_models.files.analysis import Analysis, Recipe
 from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
-from ppl_models.report import comparison_page, html
+from ppl_models.report import comparison_page, html, shapes
 from ppl_models.report.words import draws_to_settle, explain
+from ppl_models.results.sample import Sample
 from ppl_models.results.verdicts import Verdicts
+from ppl_models.running.following import FollowUp
 from ppl_models.running.review import DEFAULTS, Review
 
 FORMAT = 1
@@ -88,6 +90,7 @@ def _engine(comparison: Verdicts, name: str) -> Json:
         "draws_to_settle": draws_to_settle(comparison, name),
         "diagnostics": comparison.diagnostics(name) if fit else dict.fromkeys([*KEYS, "kl"]),
         "quantities": fit.figures if fit else {},
+        "weights": fit.weights if fit else {},
         "decisions": _calls(fit.calls) if fit else {},
         "gaps": [asdict(gap) for gap in agreement.gaps],
         "not_compared": list(agreement.left_out),
@@ -95,17 +98,37 @@ def _engine(comparison: Verdicts, name: str) -> Json:
 
 
 def _as_json(comparison: Verdicts, review: Review | None) -> Json:
+    notes, changed = review.notes if review else [], shapes.effect_of_weights(comparison, review)
     return {
         "reference": comparison.reference,
         "cheapest": comparison.cheapest,
         "decisions": _calls(comparison.decisions),
-        "notes": [asdict(note) for note in review.notes] if review else [],
+        "notes": [asdict(note) for note in notes],
         "engines": {name: _engine(comparison, name) for name in comparison.verdicts},
         "evidence": comparison.evidence and asdict(comparison.evidence),
+        "shapes": _shapes(review.fit) if review else {},
+        "bayes_factor": review and review.fit.bayes_factor,
+        "weights_change_the_answer": {name: said for name, (said, _) in changed.items()},
+        "follow_up": _follow_up(review.follow_up()) if review else None,
         "tolerances": dict(comparison.judge.tolerances),
         "seed": review and review.fit.origin and review.fit.origin.seed,
         **_checks(review),
     }
+
+
+def _shapes(fit: Sample) -> Json:
+    return {
+        name: {"weight": each.weight, "log_evidence": each.log_evidence, "quantities": fit.shapes[name].figures}
+        for name, each in (fit.origin.record.shapes if fit.origin else {}).items()
+    }
+
+
+def _follow_up(found: FollowUp | None) -> Json | None:
+    if not found:
+        return None
+    keys, figures = {mend.key: mend.value for mend in found.mends}, found.fit.figures if found.fit else {}
+    outcome = {"mended": found.mended, "obstacle": found.obstacle, "decisions": _calls(found.calls)}
+    return {"keys": keys, "priors_left_out": list(found.lost), **outcome, "quantities": figures}
 
 
 def _checks(review: Review | None) -> Json:

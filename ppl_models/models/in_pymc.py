@@ -15,10 +15,12 @@ from ppl_models.models.dose_response.form import Form
 from ppl_models.models.dose_response.ridge import Line
 from ppl_models.models.logistic.linear import Linear
 from ppl_models.models.logistic.pymc_model import model as logistic
+from ppl_models.models.parameters import Priors
 from ppl_models.shapes.shape import Doses
 
 
-def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs, plain: bool = False) -> pm.Model:
+def declare(mean: Linear | Curve, priors: Priors, inputs: Inputs, plain: bool = False) -> pm.Model:
+    blocks = priors.blocks
     with pm.Model(model=None) as declaration:
         data = declare_inputs(inputs)
         if isinstance(mean, Linear):
@@ -29,7 +31,9 @@ def declare(mean: Linear | Curve, blocks: Mapping[str, Block], inputs: Inputs, p
             data["scatter_x"] = pt.stack(data["scatter_x"]).T
         form, variable = mean.form, Sampling(mean.form, blocks, data, plain)
         by_arm = form.groups.by_row(PYMC, variable, lambda each: each[data["group"]])
-        pymc_model.model(by_arm, variable.dose, data, variable.curve, form.outcome(pymc_model, observe))
+        pymc_model.model(form.declared(by_arm), variable.dose, data, variable.curve, form.outcome(pymc_model, observe))
+        if priors.dependence:
+            pm.Potential("joint_prior", priors.dependence.log_density(PYMC, variable))
         pm.Potential("within_arms", pt.as_tensor(form.family.remainder(PYMC, data, variable)))
     return declaration
 
@@ -53,10 +57,11 @@ class Sampling:
 
     def _on_ridge(self, block: str) -> Near:
         """On the curved ridge, NUTS would diverge at any target acceptance."""
-        if self.plain or block not in ("e0", "emax") or "precision" not in self.arms:
+        height = self.form.shape.height
+        if self.plain or block not in ("e0", height) or "precision" not in self.arms:
             return None
         line = self._line
-        return (line.emax, line.emax_se) if block == "emax" else (line.e0(self("emax")), line.e0_se)
+        return (line.emax, line.emax_se) if block == height else (line.e0(self(height)), line.e0_se)
 
     @cached_property
     def _line(self) -> Line:

@@ -1,6 +1,6 @@
 """The Pyro declarations with their priors, any groups, and what the reduction to arms set aside."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 
 import pyro
@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ppl_models.backends.pyro_parts import PYRO, observe, sample
 from ppl_models.backends.pyro_target import PyroDensity
-from ppl_models.core import Block
 from ppl_models.models.dose_response import pyro_model
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.form import Form
@@ -25,13 +24,13 @@ def density(mean: Linear | Curve, observed: Observed, priors: Priors) -> PyroDen
     arrays = mean.declared(observed) if isinstance(mean, Linear) else mean.arms(observed, priors)
     data = {name: torch.tensor(array[0]) for name, array in arrays.items()}
     if isinstance(mean, Curve):
-        return PyroDensity(_dose_response(mean.form, priors.blocks, data), hierarchy="group" in data)
+        return PyroDensity(_dose_response(mean.form, priors, data), hierarchy="group" in data)
     x, events, trials = data["x"], data["events"], data["trials"]
     return PyroDensity(lambda: logistic(lambda name: sample(priors.blocks[name]), x, events, trials))
 
 
-def _dose_response(form: Form, blocks: Mapping[str, Block], arms: dict[str, Tensor]) -> Callable[[], None]:
-    groups = form.groups
+def _dose_response(form: Form, priors: Priors, arms: dict[str, Tensor]) -> Callable[[], None]:
+    groups, blocks = form.groups, priors.blocks
     dose, centred = Doses.of(PYRO, arms["dose"], arms["top"]), {groups.block(name): name for name in groups.centred}
     curve, outcome = form.curve(pyro_model, PYRO), form.outcome(pyro_model, observe)
 
@@ -43,7 +42,10 @@ def _dose_response(form: Form, blocks: Mapping[str, Block], arms: dict[str, Tens
                 return pyro.sample(block, around.expand([len(groups.labels)]).to_event(1))
             return sample(blocks[block]) if block in blocks else arms[block]
 
-        pyro_model.model(groups.by_row(PYRO, variable, lambda each: each[arms["group"]]), dose, arms, curve, outcome)
+        by_arm = groups.by_row(PYRO, variable, lambda each: each[arms["group"]])
+        pyro_model.model(form.declared(by_arm), dose, arms, curve, outcome)
+        if priors.dependence:
+            pyro.factor("joint_prior", priors.dependence.log_density(PYRO, variable).sum())
         pyro.factor("within_arms", torch.as_tensor(form.family.remainder(PYRO, arms, variable)).sum())
 
     return model

@@ -1,17 +1,20 @@
 """A model's parameters, and their priors."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ppl_models.core import Block, InputError, Prior, Scale, Stated
+from ppl_models.core import NUMPY, Block, InputError, Prior, Scale, Stated, quietly
 from ppl_models.core.priors import Range
+from ppl_models.core.shared_priors import Dependence, MetaAnalytic, MetaAnalyticHill, OnLink
 from ppl_models.data.columns import find, fold
 from ppl_models.data.encoder import Encoder
+from ppl_models.families.family import LOGIT, Link
 
 Resolved = dict[str, Prior | float]  # a number fixes its parameter
+RATE = "placebo_rate"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,7 @@ class Layout:
     encoder: Encoder
     positive: Collection[str] = ()
     hidden: Collection[str] = ()  # coordinates whose priors follow from the model's form
+    rate_link: Link | None = None  # by which e0 follows from the placebo rate, if there is one
 
     @cached_property
     def names(self) -> list[str]:
@@ -27,14 +31,32 @@ class Layout:
 
     def resolve(self, given: Mapping[str, Stated]) -> Resolved:
         """The user's priors, checked and by the parameters' own names."""
-        categories = {fold(each.column): each.terms for each in self.encoder.predictors if each.levels}
+        several = {"sigma": self.blocks["sigma"]} if len(self.blocks.get("sigma", ())) > 1 else {}
+        several |= {fold(each.column): each.terms for each in self.encoder.predictors if each.levels}
         # A prior on a category holds for each of its levels that has none of its own, so it comes first.
-        in_order = sorted(given, key=lambda key: fold(key) not in categories)
-        resolved: Resolved = {}
+        in_order = sorted(given, key=lambda key: fold(key) not in several)
+        known, resolved = [*self.names, *([RATE] if self.rate_link else [])], Resolved()
         for key in in_order:
-            for name in categories.get(fold(key)) or [find(key, self.names, "parameter in the priors:")]:
-                resolved[name] = self._checked(name, given[key])
+            for name in several.get(fold(key)) or [find(key, known, "parameter in the priors:")]:
+                resolved[name] = self._of_rate(given[key]) if name == RATE else self._checked(name, given[key])
+        if RATE in resolved:
+            if "e0" in resolved:
+                raise InputError(f"e0 follows from {RATE}, so state only one of them.")
+            resolved["e0"] = resolved.pop(RATE)
+        if isinstance(ed50 := resolved.get("ed50"), MetaAnalytic) and "hill" in self.names:
+            resolved.setdefault("hill", MetaAnalyticHill(ed50.projection))
         return resolved
+
+    def _of_rate(self, stated: Stated) -> Prior | float:
+        """The prior of e0 that goes with this one of the placebo rate."""
+        link = self.rate_link
+        assert link
+        if isinstance(stated, Prior):
+            return stated if isinstance(stated, OnLink) and stated.link == link.name else OnLink(link.name, stated)
+        rates = [each for each in (astuple(stated) if isinstance(stated, Range) else [stated]) if each is not None]
+        if not np.isfinite(values := quietly(link.forward, NUMPY, np.array(rates))).all():
+            raise InputError(f"{RATE} must lie {'between 0 and 1' if link is LOGIT else 'above 0'}, unlike {stated}.")
+        return self._checked("e0", Range(*values.tolist())) if isinstance(stated, Range) else float(values[0])
 
     def _checked(self, name: str, stated: Stated) -> Prior | float:
         positive = name in self.positive and name not in self.encoder.terms
@@ -47,6 +69,12 @@ class Layout:
                 f"{name!r} is positive, so it cannot be {stated}. "
                 "Use a lognormal, a halfnormal, a range or a positive number."
             )
+        if name == "e0" and self.rate_link is LOGIT and isinstance(prior, Prior) and prior.bounds == (0, 1):
+            raise InputError(f"e0 is a logit, and {prior} seems to be of a rate. Put it on {RATE}.")
+        if isinstance(prior, MetaAnalytic) and name != "ed50":
+            if name != "hill":
+                raise InputError(f"{prior} is the prior of ed50 and hill, and not of {name!r}.")
+            return MetaAnalyticHill(prior.projection)
         return prior
 
 
@@ -58,6 +86,7 @@ class Priors(Resolved):
         self.layout, self.stated = layout, stated
         self.free = {name: prior for name, prior in self.items() if isinstance(prior, Prior)}
         self.explicit = {name: prior for name, prior in self.items() if name not in layout.hidden}
+        self.dependence = Dependence.among(self)
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
@@ -78,5 +107,6 @@ class Priors(Resolved):
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         """Of draws (parameter, draw), without the hidden coordinates' terms, which no stated prior changes."""
-        drawn = zip(self.free.items(), values, strict=True)
-        return np.sum([prior.distribution().logpdf(row) for (name, prior), row in drawn if name in self.explicit], 0)
+        drawn = {name: row for name, row in zip(self.free, values, strict=True) if name in self.explicit}
+        apart = np.sum([self.free[name].distribution().logpdf(row) for name, row in drawn.items()], 0)
+        return apart + (self.dependence.log_density(NUMPY, drawn.__getitem__) if self.dependence else 0)

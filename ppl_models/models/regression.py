@@ -96,7 +96,7 @@ class Regression:
     def pymc_model(self, plain: bool = False) -> Model:
         from ppl_models.models.in_pymc import declare
 
-        return declare(self.mean, self.priors.blocks, self.mean.pymc_inputs(self.observed, self.priors), plain)
+        return declare(self.mean, self.priors, self.mean.pymc_inputs(self.observed, self.priors), plain)
 
     def pymc_inputs(self) -> tuple[Hashable, Arrays]:
         inputs = self.mean.pymc_inputs(self.observed, self.priors)
@@ -129,4 +129,6 @@ class Regression:
 def classical_fit(problem: Regression) -> Baseline | None:
     if isinstance(problem.mean, Linear):
         return maximum_likelihood(problem.mean, problem.rows)
+    if problem.mean.quantities.shapes:
+        return None
     return least_squares(problem.mean.pooled(problem.observed, problem.stated))

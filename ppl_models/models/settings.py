@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from ppl_models.core import InputError, Keys, Names, Settings, Stated
-from ppl_models.core.priors import parse_priors
+from ppl_models.core.prior_text import parse_priors
 from ppl_models.data.columns import Columns, find, fold, label
 from ppl_models.data.rows import Arrays, kinds
 from ppl_models.data.subjects import chosen_rows, refuse_repeated_subjects, refuse_totals

@@ -48,6 +48,8 @@ def _structural(problem: Regression) -> Resolved:
 def sample_prior(problem: Regression, count: int, random: np.random.Generator) -> Tensor:
     """Of a single data set, as (1, parameter, draw)."""
     drawn = {name: prior.distribution().rvs(count, random_state=random) for name, prior in problem.priors.free.items()}
+    if problem.priors.dependence:
+        drawn["hill"] = problem.priors.dependence.draw_hill(drawn["ed50"], random)
     value: Parameter = (problem.priors | drawn).__getitem__
     groups = problem.mean.groups if isinstance(problem.mean, Curve) else Groups()
     for name in groups.centred:  # their values are drawn again, around the shared parameters that were drawn

@@ -37,13 +37,14 @@ class Mixture:
 
     @classmethod
     def of(cls, points: Tensor, components: int, noise: Noise) -> "Mixture":
-        """A start for `refit`, as wide as one data set's points. In many dimensions, one component is all they fit."""
+        """A start for `refit`, as wide as the points. In many dimensions, one component is all they fit."""
         components = components if points.shape[1] <= 12 else 1
-        covariance = torch.atleast_2d(points[0].cov())
-        steadied = covariance + torch.diag(1e-12 * covariance.diag() + 1e-30)
-        root = torch.linalg.cholesky(steadied).expand(1, components, -1, -1)
-        centre = points.mean(-1, keepdim=True).expand(1, components, -1, -1)
-        return cls.around(points.new_full((1, components, 1), 1 / components), centre, root, 30, noise)
+        offsets = points - (mean := points.mean(-1, keepdim=True))
+        covariance = offsets @ offsets.mT / (points.shape[-1] - 1)
+        steadied = covariance + torch.diag_embed(1e-12 * covariance.diagonal(0, 1, 2) + 1e-30)
+        factor = torch.linalg.cholesky_ex(steadied, check_errors=len(points) == 1).L  # one must not stop a batch
+        centre, root = (each[:, None].expand(-1, components, -1, -1) for each in (mean, factor))
+        return cls.around(points.new_full((len(points), components, 1), 1 / components), centre, root, 30, noise)
 
     @classmethod
     def best_for(cls, points: Tensor, noise: Noise) -> "Mixture":

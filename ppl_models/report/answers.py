@@ -51,7 +51,7 @@ def decisions(fit: Sample, calls: Mapping[str, Call]) -> Block | None:
     for subject, call in calls.items():
         spread = f", and the 95% interval of p is {interval(subject)}" if f"p[{subject}]" in fit.figures else ""
         found = "" if call.value is None else f"{call.statistic} is {value(call)}{spread}."
-        detail = " ".join(filter(None, [call.reason, found, rules]))
+        detail = " ".join(filter(None, [call.reason, "" if call.statistic in (call.reason or "") else found, rules]))
         title = "Decision" if subject == "compound" else subject
         cards.append(Answer(title, call.decision, TONES[call.decision], detail))
     return Answers(cards, large=True)

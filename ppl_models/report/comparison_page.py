@@ -7,7 +7,7 @@ import pandas as pd
 from ppl_models.checks.loo import Loo
 from ppl_models.core import number
 from ppl_models.core.provenance import versions
-from ppl_models.report import answers, figures, fit_page, model_plots, tables
+from ppl_models.report import answers, figures, fit_page, model_plots, shapes, tables
 from ppl_models.report.charts import MOST_PANELS
 from ppl_models.report.page import TONES, Answer, Answers, Block, Chart, Page, Section, Table
 from ppl_models.report.words import not_compared
@@ -17,14 +17,16 @@ from ppl_models.running.review import Review
 
 
 def _opening(comparison: Verdicts, review: Review | None, verdicts: Block) -> list[Section]:
-    calls, notes = (answers.decisions(review.fit, comparison.decisions), review.notes) if review else (None, [])
-    first = [calls, answers.honesty(comparison, review), *fit_page.notes(notes)]
+    notes, calls = (review.notes, answers.decisions(review.fit, comparison.decisions)) if review else ([], None)
+    response = shapes.any_response(review.fit) if review and comparison.reference else None
+    first = [calls, response, answers.honesty(comparison, review), *fit_page.notes(notes)]
     agreement: list[Block | None] = []
     if len(comparison.verdicts) > 1 or comparison.engines is not None:
         agreement = [
             answers.cheapest(comparison),
             verdicts,
             answers.engine_questions(comparison),
+            shapes.weights_question(comparison, review),
             *not_compared(comparison),
         ]
     heading = "Would a fast approximation have said the same?" if comparison.engines else "Do the draws agree?"
@@ -58,11 +60,13 @@ def _findings(review: Review) -> list[Block]:
     problem, blocks = review.problem, fit_page.estimates(review, None)
     if problem and problem.outline.candidates:
         blocks.append(Chart(partial(figures.candidates, review.fit)))
-    return [*blocks, *model_plots.findings(problem, review.record.points)] if problem else blocks
+    return [*blocks, *model_plots.findings(problem, review.record)] if problem else blocks
 
 
 def _engines(comparison: Verdicts, fit: Sample) -> list[Block | None]:
-    compared = [name for name in comparison.judge.quantities or fit.draws if fit.draws.scales.get(name)]
+    compared = [
+        name for name in comparison.judge.quantities or fit.draws if fit.draws.scales.get(name) not in (None, "weight")
+    ]
     varying = [margin.name for margin in map(fit.draws.margin, compared) if margin.sd and margin.finite]
     sizes: dict[str, float] = {}
     for gap in (gap for agreement in comparison.agreements.values() for gap in agreement.gaps):
@@ -77,6 +81,7 @@ def _engines(comparison: Verdicts, fit: Sample) -> list[Block | None]:
         Chart(partial(figures.gaps, comparison, names)) if sizes and names else None,
         Chart(partial(figures.pairs, comparison, paired)) if len(paired) > 1 else None,
         tables.side_by_side(comparison, names) if several else None,
+        shapes.engines_weights(comparison),
         tables.tails_and_dependence(comparison),
         tables.worst_gaps(comparison) if len(varying) > MOST_PANELS else None,
         tables.reweighting(comparison),
@@ -103,7 +108,9 @@ def _support(review: Review) -> list[Block | None]:
     caption = "A p-value is how often data from the fitted model would stray as far from it as the real data do."
     charts = model_plots.checks(review.problem, review.record.points) if review.problem and rows else []
     table = Table(["predictive check", "result", "p-value"], rows, caption, words=2, badges=[1])
-    return [*charts, table if rows else None, _loo(review.loo) if review.loo else None]
+    followed = review.follow_up()
+    mended = tables.mended(review.fit, followed.fit, followed.keys) if followed and followed.fit else None
+    return [*charts, table if rows else None, mended, _loo(review.loo) if review.loo else None]
 
 
 def _loo(loo: Loo) -> str:

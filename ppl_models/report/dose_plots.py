@@ -4,12 +4,14 @@ import numpy as np
 
 from ppl_models.backends.torch_parts import TORCH, Blocks
 from ppl_models.checks.diagnostics import spread_out
+from ppl_models.core import Record
 from ppl_models.data.rows import bins, single
+from ppl_models.models.averaged import parts_of
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.form import LINEAR
 from ppl_models.models.dose_response.in_torch import CurveInTorch
 from ppl_models.models.regression import Regression
-from ppl_models.report.charts import BLUE, GREY, INK, ORANGE, Axes, Figure, band, label_logs, panels, short
+from ppl_models.report.charts import BLUE, GREEN, GREY, INK, ORANGE, Axes, Figure, band, label_logs, panels, short
 
 CURVES, MOST_POINTS, MOST_GROUPS = 1_000, 500, 23
 
@@ -42,7 +44,7 @@ class Curves:
         self.in_torch = CurveInTorch(curve, problem.observed, problem.priors)
         self.axis = DoseAxis(curve.quantities.tested)
         self.blocks, self.x = self.in_torch.priors.blocks(spread_out(values, CURVES)), self.axis.place(self.axis.grid)
-        self.labels = short(curve.column), short(problem.family.outcome.name)
+        self.labels = short(curve.column), short(problem.family.outcome.mean_name)
 
     def plot(self, figure: Figure, observed: bool = True) -> str:
         if self.curve.groups.labels:
@@ -58,6 +60,9 @@ class Curves:
     def draw(self, axes: Axes, observed: bool = True) -> None:
         drawn = self.in_torch.response(self.blocks, self.axis.grid)
         band(axes, self.x, drawn, label="median curve, with its 95% band")
+        if observed and (comparator := self.curve.quantities.comparator):
+            level = np.repeat(self.in_torch.comparators_response(self.blocks), 2, axis=0)
+            band(axes, self.x[[0, -1]], level, GREEN, f" {short(comparator)}")
         if observed:
             self._arms(axes)
         else:
@@ -67,11 +72,12 @@ class Curves:
 
     def _arms(self, axes: Axes) -> None:
         dose, outcome, weight, shown = (self.rows[name] for name in ("dose", "outcome", "weight", "informative"))
-        codes = bins(dose)
+        on_curve = self.rows.get("control", 0 * dose) == 0
+        codes, shown = bins(dose), shown & on_curve
         if not self.problem.family.discrete and codes.max() + 1 < len(dose) <= MOST_POINTS:
             axes.plot(self.axis.place(dose[shown]), outcome[shown], ".", color=GREY, alpha=0.4, markersize=4)
         fitted = self.in_torch.observations(spread_out(self.values, CURVES, rows=len(dose)))
-        arms = [(codes == arm) for arm in np.unique(codes[shown])]
+        arms = [(codes == arm) & on_curve for arm in np.unique(codes[shown])]
         actual, mean, variance = (np.array([part[0][arm].sum(0) for arm in arms]) for part in fitted.totals())
         size, repeats = np.array([[weight[arm].sum()] for arm in arms]), CURVES // mean.shape[1]
         mean, variance = np.tile(mean, repeats), np.tile(variance, repeats)
@@ -81,6 +87,22 @@ class Curves:
         axes.vlines(at, *ranges, color=ORANGE, linewidth=3, alpha=0.7, label="95% range predicted for the arm's mean")
         axes.plot(at, actual / size, "o", color=INK, markersize=4.5, label="observed mean")
 
+    def by_shape(self, record: Record, figure: Figure) -> str:
+        parts, average = parts_of(self.problem), np.median(self.in_torch.response(self.blocks, self.axis.grid), axis=1)
+        grid = panels(figure, len(parts), columns=3, height=2.1, sharey=True)
+        for axes, (name, each) in zip(grid, record.shapes.items(), strict=True):
+            curve = parts[name].mean
+            assert isinstance(curve, Curve)
+            own = Curves(parts[name], curve, each.record.points)
+            band(axes, self.x, own.in_torch.response(own.blocks, self.axis.grid))
+            own._arms(axes)
+            axes.plot(self.x, average, "--", color=INK, linewidth=0.8)
+            axes.set_title(f"{short(name)}: weight {each.weight:.2f}")
+            self.axis.label(axes, every=1 + len(self.axis.ticks) // 6)
+        figure.supxlabel(self.labels[0], fontsize="medium")
+        figure.supylabel(self.labels[1], fontsize="medium")
+        return "Each shape's own median curve and 95% band, with the arms as above. The averaged curve is dashed."
+
     def _by_group(self, figure: Figure, observed: bool) -> str:
         groups, rows, doses = self.curve.groups, self.rows, self.axis.grid
         shown = groups.labels[:MOST_GROUPS] if observed else ()
@@ -88,7 +110,7 @@ class Curves:
         outcome = rows["outcome"] / rows["weight"] if self.problem.family.discrete else rows["outcome"]
         for index, (axes, name) in enumerate(zip(each, shown, strict=True)):
             band(axes, self.x, self.in_torch.response(self.blocks, doses, index))
-            own = np.flatnonzero(rows["group"] == index)[:MOST_POINTS]
+            own = np.flatnonzero((rows["group"] == index) & (rows.get("control", 0) == 0))[:MOST_POINTS]
             axes.plot(self.axis.place(rows["dose"][own]), outcome[own], ".", color=INK, markersize=3)
             axes.set_title(short(f"{groups.column} {name}"))
         band(last, self.x, self.in_torch.response(self._new_group(), doses), ORANGE)

@@ -7,7 +7,7 @@ from ppl_models.core import Note
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.notes import remarks as dose_remarks
 from ppl_models.models.regression import Regression
-from ppl_models.report import answers, model_plots, tables
+from ppl_models.report import answers, model_plots, shapes, tables
 from ppl_models.report.page import Answer, Block, Chart, Page, Section
 from ppl_models.running.review import Review
 
@@ -32,7 +32,7 @@ def estimates(review: Review, most: int | None = MOST_ROWS) -> list[Block]:
     problem, remarks = review.problem, []
     if problem and isinstance(problem.mean, Curve):
         remarks = dose_remarks(problem.mean, problem.observed, problem.table, review.fit.draws)
-    return [tables.summary(review.fit, review.baseline, most), " ".join(remarks)]
+    return [tables.summary(review.fit, review.baseline, most), " ".join(remarks), *shapes.weights(review.fit)]
 
 
 def of_priors(problem: Regression) -> Page:
@@ -48,5 +48,6 @@ def page(review: Review) -> Page:
         trust = Answer(fit.engine, "trusted", "good")
     else:
         trust = Answer(fit.engine, "trusted", "plain", "It is an approximation: only `compare` can say that it agrees.")
-    blocks = [answers.decisions(fit, fit.decisions), trust, *notes(review.notes_so_far()), *estimates(review)]
+    blocks = [answers.decisions(fit, fit.decisions), shapes.any_response(fit), trust]
+    blocks += [*notes(review.notes_so_far()), *estimates(review)]
     return Page(*heading(review), [Section("", blocks)])

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from ppl_models.core import Record
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.models.variants import sample_prior
@@ -21,10 +22,11 @@ def prior(problem: Regression, figure: Figure) -> str:
     return f"What the priors alone predict. {caption}"
 
 
-def findings(problem: Regression, values: np.ndarray) -> list[Chart]:
+def findings(problem: Regression, record: Record) -> list[Chart]:
     if isinstance(problem.mean, Curve):
-        curves = dose_plots.Curves(problem, problem.mean, values)
-        return [Chart(curves.plot), *([Chart(curves.shrinkage)] if problem.mean.groups.labels else [])]
+        curves = dose_plots.Curves(problem, problem.mean, record.points)
+        by_shape = [Chart(partial(curves.by_shape, record))] if len(record.shapes) > 1 else []
+        return [Chart(curves.plot), *by_shape, *([Chart(curves.shrinkage)] if problem.mean.groups.labels else [])]
     marked = problem.outline.candidates and problem.mean.encoder.predictors
     return [Chart(partial(logistic_plots.features, problem))] if marked else []
 

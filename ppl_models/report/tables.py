@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
 from ppl_models.checks.words import describe_gap
-from ppl_models.core import STATISTICS, Baseline, listed, number
+from ppl_models.core import STATISTICS, Baseline, listed, number, summarise
 from ppl_models.core.elements import stem
 from ppl_models.models.parameters import Priors
 from ppl_models.report.page import Table
@@ -31,6 +32,10 @@ def interval(figures: Mapping[str, float]) -> str:
     return f"{median} ({lower}\u00a0to\u00a0{upper})"
 
 
+def interval_of(draws: np.ndarray) -> str:
+    return interval(summarise(draws))
+
+
 def _width(figures: Mapping[str, float]) -> float:
     return (figures["upper"] - figures["lower"]) / 4
 
@@ -38,7 +43,8 @@ def _width(figures: Mapping[str, float]) -> float:
 def summary(fit: Sample, baseline: Baseline | None, most: int | None) -> Table:
     header, rows = ["quantity", "median", "2.5%", "97.5%", "mean", "sd"], []
     labels, omitted = (fit.origin.outline.labels, fit.origin.outline.omitted) if fit.origin else ({}, ())
-    for name, figures in list(fit.figures.items())[:most]:
+    estimates = {name: figures for name, figures in fit.figures.items() if fit.draws.scales[name] != "weight"}
+    for name, figures in list(estimates.items())[:most]:
         if fit.draws.scales[name] == "log" and figures["mean"] > figures["upper"]:  # a heavy tail makes noise of these
             figures = figures | {"mean": math.nan, "sd": math.nan}
         shown = f"{name} ({labels[name][len(stem(name)) + 1 : -1]})" if name in labels else name
@@ -52,8 +58,8 @@ def summary(fit: Sample, baseline: Baseline | None, most: int | None) -> Table:
             ]
         )
     caption = f"From {fit.size:,} draws of {fit.engine}."
-    if len(rows) < len(fit.figures):
-        caption += f" {len(fit.figures) - len(rows):,} more quantities are not shown."
+    if len(rows) < len(estimates):
+        caption += f" {len(estimates) - len(rows):,} more quantities are not shown."
     if omitted:
         caption += f" Left out for its size: {listed(omitted)}. `keep` in `Custom` asks for it."
     if baseline and baseline.table["estimate"].isna().any():
@@ -78,6 +84,14 @@ def side_by_side(comparison: Verdicts, names: list[str]) -> Table:
     found = [fit.figures for fit in fits.values()]
     rows = [[name, *(interval(each[name]) if name in each else "–" for each in found)] for name in names]
     return Table(["quantity", *fits], rows, "Each engine's median and 95% interval.")
+
+
+def mended(fit: Sample, other: Sample, keys: str) -> Table:
+    names = [name for name, scale in fit.draws.scales.items() if name in other.draws and scale != "weight"]
+    rows = [[name, interval(fit.figures[name]), interval(other.figures[name])] for name in names]
+    return Table(
+        ["quantity", "as analysed", "mended"], rows, f"Medians and 95% intervals. The mended model has {keys}."
+    )
 
 
 def worst_gaps(comparison: Verdicts) -> Table | None:
@@ -150,6 +164,6 @@ def priors(priors: Priors) -> Table:
         if isinstance(prior, float | int):
             rows.append([name, "fixed", f"{prior:g}", ""])
             continue
-        figures = dict(zip(STATISTICS[2:], prior.distribution().ppf([0.5, 0.025, 0.975]), strict=True))
+        figures = dict(zip(STATISTICS[2:], prior.distribution().ppf(np.array([0.5, 0.025, 0.975])), strict=True))
         rows.append([name, "stated" if name in priors.stated else "default", f"{prior:.6g}", interval(figures)])
     return Table(["parameter", "source", "prior", "median (95% range)"], rows, words=3)

@@ -63,6 +63,8 @@ def _effect_on_decision(comparison: Verdicts, name: str) -> str:
     calls, decisions = comparison.fits[name].calls, comparison.decisions
     if comparison.dissenters or not (comparison.leading and comparison.leading.trusted):
         return ""  # there is no decision to change
+    if comparison.reference and comparison.leading.sampler:  # a failed check is no fault of this engine's
+        decisions = comparison.leading.calls
     changes = [
         f"{'it' if subject == 'compound' else subject} would be {call.decision}, not {decisions[subject].decision}"
         for subject, call in calls.items()

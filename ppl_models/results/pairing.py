@@ -50,6 +50,9 @@ def judge_pair(ours: Quantities, theirs: Quantities, chosen: Sequence[str] | Non
     their_side: dict[str, Margin] = {}
     scores: dict[str, Margin] = {}
     for name in [name for name in names if name not in left_out and (theirs.scales[name] or chosen)]:
+        if theirs.scales[name] == "weight":
+            gaps.append(margins.weight_gap(name, ours[name], theirs[name], tolerances))
+            continue
         our, their = ours.margin(name), theirs.margin(name)
         if not (our.finite and their.finite):  # it may still spoil the verdict, so that one NaN cannot hide a fault
             left_out[name] = NOT_FINITE

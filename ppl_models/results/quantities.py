@@ -35,21 +35,21 @@ class Quantities(Mapping[str, np.ndarray]):
     @classmethod
     def of(cls, problem: Problem, values: np.ndarray) -> Self:
         outline = problem.outline
-        moving = [name for name in outline.parameters if name not in outline.constants]
-        return cls(dict(zip(outline.parameters, values, strict=True)), outline.scales, moving, problem, outline.aliases)
+        known = dict(zip(outline.parameters, values, strict=True))
+        return cls(known, outline.scales, outline.moving, problem, outline.aliases)
 
     def complete(self) -> dict[str, np.ndarray]:
         if self.pending:
             values = torch.as_tensor(np.stack(list(self.known.values())))
             with one_thread():
                 found = self.pending.quantities(values.flatten(1)[None])
-            self.known = {name: each.reshape(values.shape[1:]).numpy() for name, each in found.items()}
+            self.known = {name: found[name].reshape(values.shape[1:]).numpy() for name in self.stated_scales}
             self.pending = None
         return self.known
 
     def __getitem__(self, name: str) -> np.ndarray:
         name = self.aliases.get(name, name)
-        return self.known[name] if name in self.known else self.complete()[name]
+        return self.known[name] if name in self.known and name in self.scales else self.complete()[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.scales or name in self.aliases

@@ -6,17 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from ppl_models.checks import diagnostics
 from ppl_models.checks.diagnostics import Doubt, reweighted_summary
-from ppl_models.checks.survey import Survey
-from ppl_models.core import NUMBER, InputError, Outline, Record
+from ppl_models.checks.survey import Survey, survey_of
+from ppl_models.core import NUMBER, InputError, Outline, Record, quietly
+from ppl_models.core.records import NEGLIGIBLE
 from ppl_models.data.columns import find
 from ppl_models.decision import CLEAR, Call, Decision, Event
 from ppl_models.engines.engine import Engine
+from ppl_models.models.averaged import parts_of
 from ppl_models.problem import Problem
 from ppl_models.results.quantities import Quantities
 
@@ -65,6 +68,32 @@ class Sample:
         """The summary without its diagnostics, which cost more."""
         return self.draws.figures
 
+    @property
+    def weights(self) -> dict[str, float]:
+        """Of each shape, if the model averages shapes."""
+        return {name: each.weight for name, each in self.origin.record.shapes.items()} if self.origin else {}
+
+    @cached_property
+    def shapes(self) -> dict[str, Self]:
+        """The fit of each shape alone, with that shape's own parameters."""
+        if not (self.origin and self.origin.record.shapes):
+            return {}
+        found = {}
+        for name, part in parts_of(self.problem).items():
+            record = self.origin.record.shapes[name].record
+            origin = replace(self.origin, problem=part, outline=part.outline, rule=None, record=record)
+            draws = Quantities.of(part, record.values)
+            found[name] = type(self)(self.engine, draws, record.sampler, None, record.divergences, origin)
+        return found
+
+    @property
+    def bayes_factor(self) -> float | None:
+        """How many times likelier the data are under the averaged shapes than if the dose had no effect."""
+        record = self.origin.record if self.origin else None
+        if not (record and record.flat and record.flat.error < diagnostics.MAX_EVIDENCE_ERROR):
+            return None
+        return float(quietly(np.exp, record.log_evidence - record.flat.log_evidence))
+
     def summary(self) -> pd.DataFrame:
         """A row a quantity: mean, sd, median, the 95% equal-tailed interval, and how precise they are."""
         rows = {}
@@ -96,6 +125,8 @@ class Sample:
             found |= diagnostics.worst_mixing(map(self.draws.mixing, self.draws.parameters))
         if self.origin:
             found |= self.origin.record.diagnostics
+            for name in self.origin.record.weighty if self.sampler else ():
+                found["r_hat"] = float(np.maximum(found["r_hat"], self.shapes[name].diagnostics["r_hat"]))
             if self.origin.record.log_ratios is not None:
                 found |= diagnostics.weight_diagnostics(self.origin.record.log_ratios)
         return found
@@ -109,7 +140,7 @@ class Sample:
         """Judge it by its own diagnostics and, if it passes those, by all that a survey of the posterior knows."""
         doubts = _own_doubts(self) if self.known_doubts is None else self.known_doubts
         if self.origin and self.problem and not any(each.kind == "diagnostics" for each in doubts):
-            lack = (survey or Survey(self.problem, self.origin.seed)).lack(self.origin.record)
+            lack = (survey or survey_of(self.problem, self.origin.seed)).lack(self.origin.record)
             doubts = ([lack] if lack else []) + [each for each in doubts if each.kind != "lack"]
         self.known_doubts = doubts
         return doubts
@@ -166,12 +197,23 @@ class Sample:
 
 def _own_doubts(sample: Sample) -> list[Doubt]:
     if sample.sampler:
-        messages = diagnostics.sampler_doubts(sample.diagnostics)
+        messages = _shapes_doubts(sample) or diagnostics.sampler_doubts(sample.diagnostics)
     elif sample.origin and sample.origin.record.log_ratios is not None:
         messages = diagnostics.approximation_doubts(sample.diagnostics["converged"], sample.origin.record.log_ratios)
     else:
         messages = ["it is an approximation whose importance weights are not known"]
     return [Doubt("diagnostics", message) for message in messages]
+
+
+def _shapes_doubts(sample: Sample) -> list[str]:
+    """Mixing would hide one shape's trouble."""
+    found = []
+    for name, each in sample.origin.record.shapes.items() if sample.origin else ():
+        messages = diagnostics.sampler_doubts(sample.shapes[name].diagnostics) if each.weight > NEGLIGIBLE else []
+        if not diagnostics.is_weighed(each.weight, each.error):
+            messages.append("the weight is too uncertain")
+        found += [f"with the {name} shape, {message}" for message in messages[:1]]
+    return found
 
 
 def _calls(sample: Sample, kl: float) -> dict[str, Call]:

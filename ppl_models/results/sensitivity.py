@@ -59,7 +59,9 @@ def sensitivity(stated: Sample, other: Sample, parameters: Iterable[str]) -> Sen
 
 def resampled(record: Record, priors: Priors, other: Priors) -> Record | None:
     """The draws as if with the other priors, if even weights can make them so."""
-    if list(other.free) != list(priors.free):
+    if list(other.free) != list(priors.free) or any(
+        each.bounds != other.free[at].bounds for at, each in priors.free.items()
+    ):
         return None
     values = record.points[0]
     weights, k = smoothed_weights(other.log_density(values) - priors.log_density(values))
@@ -74,7 +76,8 @@ def resampled(record: Record, priors: Priors, other: Priors) -> Record | None:
 def power_scaling(problem: Regression, record: Record) -> pd.DataFrame:
     """ArviZ's sensitivity of each parameter to raising the prior, or the likelihood, to a power near 1."""
     values, priors = spread_out(record.points, POWER_DRAWS), problem.priors
-    drawn = {name: row for name, row in zip(priors.free, values[0].numpy(), strict=True) if name in priors.explicit}
+    shown = priors.explicit.keys() & problem.outline.scales.keys()
+    drawn = {name: row for name, row in zip(priors.free, values[0].numpy(), strict=True) if name in shown}
     matrix = np.array(list(drawn.values())).T
     theta, log_prior = (matrix - matrix.mean(0)) / matrix.std(0), priors.log_density(values[0].numpy())
     groups = {"posterior": {"theta": theta[None]}, "log_prior": {"all": log_prior[None]}}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ppl_models.checks.agreement import Agreement, Gap
 from ppl_models.checks.diagnostics import Figures
-from ppl_models.checks.survey import Evidence, Survey
+from ppl_models.checks.survey import Evidence, Survey, survey_of
 from ppl_models.decision import Call
 from ppl_models.results.pairing import Judge
 from ppl_models.results.sample import Sample
@@ -112,7 +112,7 @@ class Verdicts:
         fit = self.leading
         if not (self.reference and fit and fit.origin and fit.problem and fit.sampler and fit.trusted):
             return None
-        return (survey or Survey(fit.problem, fit.origin.seed)).evidence(fit.origin.record)
+        return (survey or survey_of(fit.problem, fit.origin.seed)).evidence(fit.origin.record)
 
     def diagnostics(self, name: str) -> Figures:
         """A fit's own diagnostics, and for VI its KL divergence from the posterior, in nats."""

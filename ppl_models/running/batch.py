@@ -11,12 +11,15 @@ from torch import Tensor
 
 from ppl_models.backends.threads import GLOBAL_STATE
 from ppl_models.checks import screen
-from ppl_models.checks.diagnostics import MIN_ESS, approximation_tests, sampler_tests
+from ppl_models.checks.diagnostics import MIN_ESS, approximation_tests, is_weighed, sampler_tests
 from ppl_models.core import INTERVAL
+from ppl_models.core.records import NEGLIGIBLE
 from ppl_models.data.rows import Arrays
 from ppl_models.engines.engine import Approximation, BareDraws, Chains, Draws, Engine, Job
+from ppl_models.models.averaged import parts_of
 from ppl_models.models.regression import Regression
 from ppl_models.problem import Problem
+from ppl_models.running.averaging import Average, average, require
 
 DRAWS_PER_ESS = 2.5
 ATTEMPTS, OWN_ATTEMPTS, GROWTH = 5, 3, 2
@@ -34,6 +37,7 @@ class Batch:
     raw: Draws
     names: Sequence[str]
     datasets: np.ndarray  # their positions in the problem that was handed in
+    average: Average | None = None  # of which `raw` is the whole
 
     @cached_property
     def order(self) -> list[str]:
@@ -46,7 +50,8 @@ class Batch:
     @property
     def moving(self) -> list[int]:
         outline = self.problem.outline
-        return [at for at, name in enumerate(outline.parameters) if name not in outline.constants]
+        moving = set(outline.moving)
+        return [at for at, name in enumerate(outline.parameters) if name in moving]
 
     @cached_property
     def draws(self) -> Tensor:
@@ -96,8 +101,18 @@ class Batch:
             tail = screen.tail_ess(raw.values, *ends)[:, moving].amin(1).cpu().numpy()
             diverged = np.zeros(len(tail)) if raw.diverging is None else raw.diverging.sum((1, 2)).cpu().numpy()
             figures = {"r_hat": r_hat, "ess_bulk": self.smallest_ess, "ess_tail": tail, "divergences": diverged}
-            tests = sampler_tests(figures)
+            tests = sampler_tests(figures) | self._of_shapes()
         return np.all(list(tests.values()), axis=0)
+
+    def _of_shapes(self) -> Arrays:
+        """Whether each shape's own chains pass, or it has too little weight to matter."""
+        if not self.average:
+            return {}
+        found = {}
+        for (name, part), weight in zip(self.average.parts.items(), self.average.weights.T.cpu().numpy(), strict=True):
+            sound = Batch(part.problem, part.draws, (), self.datasets).trusted | (weight <= NEGLIGIBLE)
+            found[name] = sound & is_weighed(weight, part.error.cpu().numpy())
+        return found
 
 
 def _draw(engine: Engine, problem: Problem, seed: Sequence[int], count: int, device: str, data_of: DataOf) -> Draws:
@@ -114,6 +129,17 @@ def _draw(engine: Engine, problem: Problem, seed: Sequence[int], count: int, dev
         each = [replace(one, values=one.values.flatten(2)[:, :, None, :fewest]) for one in each]
     tensors = [name for name, value in vars(each[0]).items() if isinstance(value, Tensor)]
     return replace(each[0], **{name: torch.cat([vars(one)[name] for one in each]) for name in tensors})  # type: ignore[arg-type]
+
+
+def _fit(
+    engine: Engine, problem: Problem, seed: Sequence[int], count: int, device: str, data_of: DataOf
+) -> tuple[Draws, Average | None]:
+    if not (isinstance(problem, Regression) and (parts := parts_of(problem))):
+        return _draw(engine, problem, seed, count, device, data_of), None
+    require(engine, problem)
+    draws = {name: _draw(engine, part, [*seed, *name.encode()], count, device, data_of) for name, part in parts.items()}
+    mixed = average(problem, draws, count, np.random.default_rng([*seed, *b"weights"]))
+    return mixed.whole, mixed
 
 
 def chunk_size(problem: Problem, ess: int, quantities: int, device: str = "cpu") -> int:
@@ -147,8 +173,8 @@ def fit_batch(
         for first in range(0, len(pending), size):
             some = pending[first : first + size]
             part = problem.take(some.tolist()) if attempt else problem
-            raw = _draw(engine, part, [*seed, attempt, first], count * growth**attempt, device, data_of)
-            batch = Batch(part, raw, names, some)
+            raw, mixed = _fit(engine, part, [*seed, attempt, first], count * growth**attempt, device, data_of)
+            batch = Batch(part, raw, names, some, mixed)
             judged = {"trusted": batch.trusted, "failed": batch.failed}
             for key, array in (keep(batch) | judged).items():
                 kept.setdefault(key, np.empty((datasets, *array.shape[1:]), array.dtype))[some] = array

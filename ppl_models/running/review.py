@@ -1,13 +1,16 @@
 """Whether a well-computed answer should be believed."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import pandas as pd
 
+from ppl_models.checks.agreement import Agreement, Tolerances
 from ppl_models.checks.loo import Loo, loo
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
 from ppl_models.checks.replicates import custom_loo, replicate_checks
 from ppl_models.core import Baseline, Note, Record, in_words
+from ppl_models.decision import Call
 from ppl_models.engines import NUTS
 from ppl_models.engines.engine import Engine
 from ppl_models.models.custom.problem import CustomProblem
@@ -16,8 +19,11 @@ from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.logistic import notes as logistic_notes
 from ppl_models.models.regression import Regression, classical_fit
 from ppl_models.models.variants import with_default_priors, with_rescaled_defaults
+from ppl_models.results.pairing import Judge
 from ppl_models.results.sample import Sample
 from ppl_models.results.sensitivity import Sensitivity, power_scaling, resampled, sensitivity
+from ppl_models.running import following
+from ppl_models.running.averaging import reweighed
 from ppl_models.running.run import Progress, Request, Task, first_trusted
 
 DEFAULTS = "the default priors"
@@ -36,6 +42,8 @@ class Review:
         self.fit = fit
         self.problem = fit.problem if isinstance(fit.problem, Regression) else None
         self.checkable = self.problem if self.problem and fit.trusted else None
+        self.followed: following.FollowUp | None = None
+        self._reweighed: dict[tuple[float, ...], tuple[dict[str, Call], Agreement]] = {}
 
     @property
     def record(self) -> Record:
@@ -51,6 +59,35 @@ class Review:
         if self.fit.origin and isinstance(self.fit.problem, CustomProblem) and self.fit.trusted:
             return replicate_checks(self.fit.problem, self.record, self.fit.origin.seed)
         return predictive_checks(self.checkable, self.record) if self.checkable else []
+
+    @property
+    def _awaits_follow_up(self) -> bool:
+        if self.followed or not (self.checkable and isinstance(self.checkable.mean, Curve)):
+            return False
+        return following.first_mend(self.checkable, self.predictive) is not None
+
+    def follow_up(self, progress: Progress | None = None) -> following.FollowUp | None:
+        """If a check fails, the fit of a model that mends it. This runs an engine."""
+        if self.checkable and (origin := self.fit.origin) and self._awaits_follow_up:
+            self.followed = following.follow_up(self.checkable, self.predictive, origin.rule, origin.seed, progress)
+        return self.followed
+
+    def standing(self, calls: dict[str, Call]) -> dict[str, Call]:
+        """Those that a mended model would not make are undecided."""
+        if self.followed:
+            return {subject: self.followed.upon(subject, call) for subject, call in calls.items()}
+        if self._awaits_follow_up:
+            return {subject: call.undecided(following.AWAITED) for subject, call in calls.items()}
+        return calls
+
+    def with_weights(self, weights: Mapping[str, float], tolerances: Tolerances) -> tuple[dict[str, Call], Agreement]:
+        """The calls if each shape kept its draws and had another weight, and how the estimates would stand."""
+        assert self.problem and self.fit.origin
+        if (key := tuple(weights.values())) not in self._reweighed:
+            other = self._task(self.problem).answer(reweighed(self.problem, self.record, key, self.fit.origin.seed))
+            estimates = [name for name, scale in self.fit.draws.scales.items() if scale not in (None, "weight")]
+            self._reweighed[key] = other.calls, Judge(tolerances, estimates).between(other, self.fit)
+        return self._reweighed[key]
 
     @cached_property
     def loo(self) -> Loo | None:
@@ -83,7 +120,8 @@ class Review:
         return found
 
     def refit(self, progress: Progress | None = None) -> dict[str, Sensitivity | None]:
-        """With each set of priors that reweighting cannot reach. This alone runs an engine."""
+        """With each set of priors that reweighting cannot reach, and with a mended model. This runs engines."""
+        self.follow_up(progress)
         for words, other in self.other_priors.items():
             if words not in self._tried:
                 fit = first_trusted(self._task(other, progress), *self._like_for_like())
@@ -134,14 +172,21 @@ class Review:
             notes = dose_notes.notes(mean, self.problem.observed, self.fit.draws)
         else:
             notes = logistic_notes.notes(mean, self.problem.observed, self.baseline.separated if self.baseline else ())
-        if causes := [check.cause for check in self.predictive if check.cause]:
-            advice = "The estimates and their intervals may mislead; look at the fit before using them."
-            notes.append(Note("misfit", " ".join(["The model does not describe these data.", *causes[:3], advice])))
         return notes
+
+    def _misfit(self) -> list[Note]:
+        causes = [check.cause for check in self.predictive if check.cause]
+        advice = ["The estimates and their intervals may mislead; look at the fit before using them."]
+        if self.followed:
+            advice.append(self.followed.words())
+        elif self.checkable and (mend := following.first_mend(self.checkable, self.predictive)):
+            advice.append(f"Try {mend}.")
+        message = " ".join(["The model does not describe these data.", *causes[:3], *advice])
+        return [Note("misfit", message)] if causes else []
 
     def notes_so_far(self) -> list[Note]:
         """Without running an engine."""
-        notes, tried = list(self._of_model), self._tried
+        notes, tried = [*self._of_model, *self._misfit()], self._tried
         findings = {words: each.findings() for words in self.other_priors if (each := tried.get(words))}
         if sentences := [f"With {words}, {in_words(found)}." for words, found in findings.items() if found]:
             notes.append(Note("prior-sensitive", " ".join(["The answer rests on the priors.", *sentences])))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Generic, Self
 
 import numpy as np
@@ -14,16 +14,18 @@ from ppl_models.backends.tally import Tally
 from ppl_models.backends.threads import own_threads, require_device
 from ppl_models.checks.agreement import Tolerances
 from ppl_models.checks.diagnostics import IMPOSSIBLE, MAX_R_HAT
-from ppl_models.checks.survey import Survey
+from ppl_models.checks.survey import AveragedSurvey, Survey, survey_of
 from ppl_models.core import Record
 from ppl_models.decision import Decision
 from ppl_models.engines import HMC, METROPOLIS, NUTS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job
+from ppl_models.models.averaged import shapes_of
 from ppl_models.numerics.modes import SharedSearch
 from ppl_models.problem import Problem
 from ppl_models.results.matching import Kind, with_derived
 from ppl_models.results.quantities import Derived, Quantities
 from ppl_models.results.sample import Origin
+from ppl_models.running.averaging import AveragedSource
 
 Progress = Callable[[str], None]
 
@@ -51,7 +53,7 @@ class Task(Generic[Kind]):
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(self.problem, self.seed)
+        return survey_of(self.problem, self.seed)
 
     @cached_property
     def search(self) -> SharedSearch:
@@ -102,7 +104,8 @@ class Run(Generic[Kind]):
 
     def _start(self, job: Job) -> None:
         with self._timed("starting"):
-            self.job, self.source = job, self.engine.start(job, [self.task.seed], self.options)
+            start = partial(AveragedSource, self.engine) if shapes_of(job.problem) else self.engine.start
+            self.job, self.source = job, start(job, [self.task.seed], self.options)
         self._draw(self.first_draws)
 
     @contextmanager
@@ -135,10 +138,15 @@ class Run(Generic[Kind]):
 
     def recover(self) -> bool:
         """If Metropolis lacks posterior mass, start it again from every mode that is now known."""
-        if self.engine != METROPOLIS or not self.fit.doubted("lack") or self.job.modes is self.task.survey.modes:
+        if self.engine != METROPOLIS or not self.fit.doubted("lack"):
             return False
-        self._start(replace(self.job, modes=self.task.survey.modes))
-        return True
+        if isinstance(survey := self.task.survey, AveragedSurvey):
+            job = replace(self.job, modes_by_shape=survey.to_restart_from)
+        else:
+            job = replace(self.job, modes=survey.modes)
+        if anew := job.modes is not self.job.modes or job.modes_by_shape is not self.job.modes_by_shape:
+            self._start(job)
+        return anew
 
     def learn_from(self, other: Kind) -> None:
         """Start Metropolis again, with its jumps shaped on a trusted sampler's draws, whose time it then shares."""

@@ -1,6 +1,7 @@
-"""The sigmoid Emax curve, for predictions and derived quantities. Each declaration states it again for itself."""
+"""The curve of the Emax model, for predictions and derived quantities. Each declaration states it again for itself.
 
-from typing import ClassVar
+Unlike the shapes that are averaged, it is a share of its asymptote.
+"""
 
 import numpy as np
 
@@ -13,9 +14,9 @@ REACH = 8.0  # how far log ed50 may go beyond the doses; further out, a classica
 
 
 class SigmoidEmax(Shape):
-    title, potency = "Emax", "ed50"
+    title, height, potency = "Emax", "emax", "ed50"
     formula = "{dose}^hill / (ed50^hill + {dose}^hill)"
-    descriptions: ClassVar = {"ed50": f"lognormal(log of the middle active dose, {ED50_LOG_SD})", "hill": str(HILL)}
+    descriptions = {"ed50": f"lognormal(log of the middle active dose, {ED50_LOG_SD})", "hill": str(HILL)}
 
     def default_priors(self, lowest: np.ndarray | float, top: np.ndarray | float) -> dict[str, Prior]:
         return {"ed50": LogNormal((np.log(lowest) + np.log(top)) / 2, ED50_LOG_SD), "hill": HILL}
@@ -36,3 +37,6 @@ class SigmoidEmax(Shape):
         low, high = np.log(doses[[0, -1]])
         ed50 = np.exp(np.linspace(low - 1, high + 1, 13))
         return {"ed50": (ed50, high - low + REACH), "hill": (np.array([0.5, 1, 2, 4]), 4.0)}
+
+
+EMAX = SigmoidEmax()

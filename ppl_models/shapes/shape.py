@@ -1,6 +1,12 @@
-"""What a shape is: mean = e0 + emax × fraction(dose), with a fraction that is 0 for placebo."""
+"""What a shape is: mean = e0 + size × fraction(dose).
 
+The fraction is 0 for placebo, and its largest size within the tested doses is 1. So `size` means the same for every
+shape and can have one prior, and the shapes' evidence compares their forms and not the widths of their priors.
+"""
+
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
@@ -8,6 +14,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ppl_models.core import Array, Maths, Parameter, Prior
+
+SEARCHED, HALVINGS = 40.0, 30  # how far below the turn the log of a dose is looked for, and in how many steps
 
 
 @dataclass(frozen=True)
@@ -26,14 +34,20 @@ class Doses:
 class Shape(ABC):
     """Its formulas are in arithmetic that every backend shares."""
 
-    title: ClassVar[str]
-    formula: ClassVar[str]  # the fraction, with {dose} for the column's name
-    descriptions: ClassVar[dict[str, str]] = {}  # each of its parameters, with its default prior in words
+    title: str
+    formula: str  # the fraction, with {dose} for the column's name
+    height: ClassVar[str] = "size"  # the parameter by which it is multiplied
+    descriptions: Mapping[str, str] = {}  # each of its parameters, with its default prior in words
     potency: ClassVar[str | None] = None  # the parameter that is the dose for half of the asymptote, if it has one
 
     def default_priors(self, lowest: np.ndarray | float, top: np.ndarray | float) -> dict[str, Prior]:
         """Given the lowest active dose and the top one. A parameter with a positive prior is itself positive."""
         return {}
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for shapes that have the same formula."""
+        return type(self)
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -46,13 +60,34 @@ class Shape(ABC):
     @abstractmethod
     def fraction(self, maths: Maths, dose: Doses, parameter: Parameter) -> Array: ...
 
-    @abstractmethod
+    def turn(self, maths: Maths, top: Array, parameter: Parameter) -> Array:
+        """The dose up to which it rises, and beyond which it falls. It is at most the top dose."""
+        return top
+
+    def best_dose(self, maths: Maths, top: Doses, parameter: Parameter) -> Array:
+        """The one with the largest effect, in either direction."""
+        turn = Doses.of(maths, self.turn(maths, top.amount, parameter), top.amount)
+        falls_further = -self.fraction(maths, top, parameter) > self.fraction(maths, turn, parameter)
+        return maths.where(falls_further, top.amount, turn.amount)
+
     def dose_reaching(self, maths: Maths, fraction: Array, top: Doses, parameter: Parameter) -> Array:
-        """The lowest dose that gives this fraction. It is NaN or negative if none does."""
+        """The lowest dose that gives this fraction, by bisection of its log. Else it is NaN or out of range."""
+
+        def at(log: Array) -> Array:
+            return self.fraction(maths, Doses(maths.exp(log), 1.0, log, top.amount), parameter)
+
+        turn = maths.log(self.turn(maths, top.amount, parameter)) + 0 * fraction
+        high = maths.where(fraction >= 0, turn, top.log)  # a negative one is met only on the way down
+        width, reached = maths.where(fraction >= 0, SEARCHED, high - turn), at(high) / fraction >= 1
+        for _ in range(HALVINGS):
+            width = width / 2
+            high = high - width * (at(high - width) / fraction >= 1)
+        return maths.where(reached, maths.smaller(maths.exp(high), top.amount), math.nan)
 
     def dose_for_share(self, maths: Maths, share: Array, top: Doses, parameter: Parameter) -> Array:
-        """The lowest dose that gives this share of the top dose's effect."""
-        return self.dose_reaching(maths, share * self.fraction(maths, top, parameter), top, parameter)
+        """The lowest dose that gives this share of the best dose's effect."""
+        best = Doses.of(maths, self.best_dose(maths, top, parameter), top.amount)
+        return self.dose_reaching(maths, share * self.fraction(maths, best, parameter), top, parameter)
 
     def search(self, doses: np.ndarray) -> dict[str, tuple[np.ndarray, float]]:
         """For a classical fit: each parameter's values to start from, and how far it or its log may then move."""

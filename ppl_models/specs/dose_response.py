@@ -1,34 +1,43 @@
 """A dose-response model as a user states it, and its binding to any form of table."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from ppl_models.core import InputError, Names, in_words, unknown
-from ppl_models.data.columns import Columns, as_frame, find, fold
+from ppl_models.core import InputError, Names, Scale, in_words, unknown
+from ppl_models.data.columns import Columns, as_frame, fold, label
+from ppl_models.data.covariance import Covariance
 from ppl_models.data.encoder import Encoder
-from ppl_models.data.rows import Arrays, kinds
 from ppl_models.data.subjects import ERROR_COLUMNS, MOST_ARMS
-from ppl_models.families import FAMILIES
-from ppl_models.families.family import IDENTITY, Family, Outcome
+from ppl_models.families import BY_DOSE, CORRELATED, FAMILIES
+from ppl_models.families.correlated import Correlated
+from ppl_models.families.family import IDENTITY, LOGIT, Family, Outcome
+from ppl_models.families.scatter import Scattered
 from ppl_models.models.dose_response import defaults
 from ppl_models.models.dose_response.curve import Curve
-from ppl_models.models.dose_response.form import LINEAR, Form, Groups
-from ppl_models.models.dose_response.quantities import DoseQuantities
+from ppl_models.models.dose_response.form import Form, Groups
+from ppl_models.models.dose_response.quantities import MAX_LISTED_DOSES, DoseQuantities
 from ppl_models.models.observed import Observed
+from ppl_models.models.parameters import RATE
 from ppl_models.models.regression import Regression
-from ppl_models.models.settings import IF_SET, RegressionModel, read_columns, refuse_frequencies
-from ppl_models.shapes import SHAPES
+from ppl_models.models.settings import IF_SET, Label, RegressionModel, read_columns, refuse_frequencies
+from ppl_models.shapes import SHAPES, USUAL
+from ppl_models.shapes.emax import EMAX
+from ppl_models.shapes.one_of import OneOf
 from ppl_models.shapes.shape import Shape
+from ppl_models.specs.dose_tables import Dosing, with_numeric_doses
 
-PLACEBO = ("placebo", "pbo", "vehicle")  # not "control", which may be an active one
+Matrix = Annotated[Covariance, PlainValidator(Covariance.of), PlainSerializer(Covariance.stored)]
+Rates = Annotated[tuple[float, ...], BeforeValidator(lambda given: np.ravel(given).tolist())]
 
 
 class DoseModel(RegressionModel):
-    """Its `kind` is the name of any of the `SHAPES`."""
+    """What `Emax` and `DoseResponse` share."""
 
     dose: str
     response: str | None = None
@@ -37,17 +46,23 @@ class DoseModel(RegressionModel):
     n: str | None = None
     events: str | None = None
     family: Annotated[str | None, IF_SET] = None
+    exposure: Annotated[str | None, IF_SET] = None
+    scatter: Annotated[Literal["constant", "by-dose"], Field(exclude_if="constant".__eq__)] = "constant"
+    covariance: Annotated[Matrix | None, IF_SET] = None
+    comparator: Annotated[Label | None, IF_SET] = None
     covariates: Names = ()
     effects_at: tuple[Annotated[float, Field(gt=0)], ...] = ()
     ed: tuple[Annotated[float, Field(gt=0, lt=100)], ...] = (90.0,)
     target_effect: float | None = None
+    target_rate: Annotated[Rates, IF_SET] = ()
     group: str | None = None
-    varying: Names = LINEAR
+    varying: Names = ()
     parameterisation: Literal["auto", "centred", "non-centred"] = "auto"
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:
-        self.outcome_family()
+        self.curve_shape()
+        self._check_rates(self.target_rate)
         if self.target_effect == 0:
             raise InputError("`target_effect` must not be zero, which placebo already reaches.")
         for name in self.varying:
@@ -60,34 +75,45 @@ class DoseModel(RegressionModel):
             raise InputError(f"`varying` must name at least one of {in_words(self._can_vary)}.")
         return self
 
-    def curve_shape(self) -> Shape:
-        if self.kind not in SHAPES:
-            raise unknown("shape", self.kind, SHAPES)
-        return SHAPES[self.kind]
+    def _check_rates(self, rates: Sequence[float]) -> None:
+        link = self.outcome_family().link
+        if rates and link is IDENTITY:
+            raise InputError("`target_rate` belongs to events or counts. For a response, give `target_effect`.")
+        if not all(0 < rate < (1 if link is LOGIT else np.inf) for rate in rates):
+            raise InputError(f"A target rate must lie {'between 0 and 1' if link is LOGIT else 'above 0'}.")
+
+    @abstractmethod
+    def curve_shape(self) -> Shape: ...
 
     @property
     def outcome_keys(self) -> Outcome:
-        return Outcome(self.response, self.se, self.sd, self.n, self.events, self.trials, self.weights, self.success)
+        columns = self.response, self.se, self.sd, self.n, self.events, self.trials, self.weights
+        return Outcome(*columns, self.success, self.exposure, correlated=self.covariance is not None)
 
     def outcome_family(self) -> Family:
         if self.family is not None and self.family not in FAMILIES:
             raise unknown("family", self.family, FAMILIES)
-        outcome, allowed = self.outcome_keys, [FAMILIES[self.family]] if self.family else FAMILIES.values()
+        by_dose, outcome = self.scatter == "by-dose", self.outcome_keys
+        known = BY_DOSE.items() if by_dose else [*FAMILIES.items(), *CORRELATED.items()]
+        if not (allowed := [family for name, family in known if self.family in (None, name)]):
+            raise InputError(f"Scatter by dose belongs to the families {in_words(BY_DOSE)}, not to {self.family}.")
         for family in allowed:
             if outcome.form in family.forms:
-                return family(outcome)
-        keys = list(vars(outcome))
+                found = family(outcome)  # its levels are known once there is a table
+                return replace(found, levels=("each dose",)) if by_dose and isinstance(found, Scattered) else found
+        keys = [*vars(outcome), "covariance"]
         forms = [sorted(form, key=keys.index) for family in allowed for form in family.forms]
         options = "; or ".join(dict.fromkeys(in_words(f"`{key}`" for key in form) for form in forms))
+        which = f"the {self.family} family" if self.family else "a dose-response model"
         raise InputError(
-            f"Beside `dose`, {f'the {self.family} family' if self.family else 'a dose-response model'} names "
-            f"{options}. It got: {', '.join(sorted(outcome.form)) or 'none'}."
+            f"Beside `dose`, {which}{' with scatter by dose' * by_dose} names {options}. "
+            f"It got: {', '.join(sorted(outcome.form)) or 'none'}."
         )
 
     @property
     def _can_vary(self) -> tuple[str, ...]:
-        potency = self.curve_shape().potency
-        return (*LINEAR, potency) if potency else LINEAR
+        shape = self.curve_shape()
+        return "e0", shape.height, *filter(None, [shape.potency])
 
     @property
     def varied(self) -> tuple[str, ...]:
@@ -96,10 +122,17 @@ class DoseModel(RegressionModel):
 
     @property
     def formula(self) -> str:
-        left = self.outcome_family().link.formula.format(self.outcome_keys.name)
-        curve = f"e0 + emax × {self.curve_shape().formula.format(dose=self.dose)}"
-        groups = f", with {', '.join(self.varied)} varying by {self.group}" if self.group else ""
-        return f"{left} = {' + '.join([curve, *self.covariates])}{groups}"
+        left, shape = self.outcome_family().link.formula.format(self.outcome_keys.mean_name), self.curve_shape()
+        curve = f"e0 + {shape.height} × {shape.formula.format(dose=self.dose)}"
+        further = [
+            self.group and f"{', '.join(self.varied)} varying by {self.group}",
+            self.family and f"the {self.family} family",
+            self.scatter == "by-dose" and "scatter by dose",
+            self.covariance and "correlated estimates",
+            self.comparator and f"{self.comparator} as comparator",
+        ]
+        beyond = in_words(str(each) for each in further if each) if any(further) else ""
+        return f"{left} = {' + '.join([curve, *self.covariates])}{beyond and f', with {beyond}'}"
 
     @property
     def column_names(self) -> list[str]:
@@ -107,33 +140,57 @@ class DoseModel(RegressionModel):
         return [self.dose, *self.outcome_keys.columns, *groups, *self.covariates, *self.where]
 
     def default_descriptions(self) -> dict[str, str]:
-        return defaults.descriptions(self.curve_shape(), self.outcome_family(), self.varied, self.covariates)
+        shape, family = self.curve_shape(), self.outcome_family()
+        found = defaults.descriptions(shape, family, self.varied, self.covariates, self.comparator is not None)
+        return {name: words for name, words in found.items() if not (name == "e0" and RATE in self.priors)}
 
     def bind(self, data: object, candidates: object = None, wanted: Sequence[str] = ()) -> Regression:
         if candidates is not None:
             raise InputError("Candidates belong to the logistic model. Ask for other doses with `effects_at`.")
-        family, shape = self.outcome_family(), self.curve_shape()
-        table = _read_table(self, family, as_frame(data))
+        table = _read_table(self, as_frame(data))
         encoder = Encoder.of(table, self.covariates, self.reference)
-        doses, groups = _read_doses(self.dose, table), _read_groups(self, table)
-        rows = family.read(table) | {"dose": table[self.dose], "x": encoder.encode(table.values, len(table.index))}
+        dosing, groups = Dosing.of(table, self.dose, self.comparator), _read_groups(self, table)
+        family, doses = self._family_for(table, dosing), dosing.tested
+        rows = family.read(table) | dosing.rows(family) | {"x": encoder.encode(table.values, len(table.index))}
         if encoder.terms:  # e0 is placebo at the reference levels and the means of numeric covariates
             encoder = encoder.centred(rows["x"], rows["subjects"])
             rows["x"] = encoder.encode(table.values, len(table.index))
         if groups.labels:
             rows["group"] = pd.Index(groups.labels).get_indexer(table[groups.column])
-        rows["arm"] = _arms(rows, doses, len(groups.labels), family)
+        rows["arm"] = dosing.arms(rows, len(groups.labels), family)
         refuse_frequencies(family.outcome, rows, ["arm"])
+        family.check(rows)
         if not rows["informative"].all():  # the others stay in the likelihood, but set no scale and no top dose
-            rows["informative"] |= len(np.unique(rows["dose"][rows["informative"]])) < 2
-            doses = np.unique(rows["dose"][rows["informative"]])
+            rows["informative"] |= len(np.unique(rows["dose"][rows["informative"] & ~dosing.control])) < 2
+            doses = np.unique(rows["dose"][rows["informative"] & ~dosing.control])
 
         observed = Observed({name: array[None] for name, array in rows.items()}, family)
-        asked = DoseQuantities(doses, self.effects_at, self.ed, self.target_effect, wanted, bool(shape.potency))
-        curve = Curve(encoder, self.dose, Form(shape, family, groups), asked)
+        curve = Curve(encoder, self.dose, Form(self.curve_shape(), family, groups), self._asked(doses, wanted))
         if groups.automatic:
             curve = curve.suited_to(observed, curve.layout.resolve(self.priors))
         return Regression(self, table, observed, curve)
+
+    def _family_for(self, table: Columns, dosing: Dosing) -> Family:
+        family = self.outcome_family()
+        if isinstance(family, Correlated) and self.covariance:
+            doses = [label(dose) for dose in table.frame()[self.dose]]
+            return replace(
+                family, matrix=self.covariance.of_rows(doses, table.positions, len(table.all_rows[self.dose]))
+            )
+        if isinstance(family, Scattered) and family.levels:
+            if len(dosing.tested) > MAX_LISTED_DOSES:
+                raise InputError(f"Scatter by dose takes up to {MAX_LISTED_DOSES} doses, not {len(dosing.tested):,}.")
+            return replace(family, levels=dosing.labels)
+        return family
+
+    def _asked(self, doses: np.ndarray, wanted: Sequence[str]) -> DoseQuantities:
+        shape, link = self.curve_shape(), self.outcome_family().link
+        asked = DoseQuantities(doses, self.effects_at, self.ed, self.target_effect, wanted, bool(shape.potency))
+        scale: Scale = None if link is IDENTITY else "logit" if link is LOGIT else "log"
+        shapes = tuple(shape.shapes) if isinstance(shape, OneOf) and len(shape.shapes) > 1 else ()
+        asked = replace(asked, rates=self.target_rate, rate_scale=scale, comparator=self.comparator, shapes=shapes)
+        self._check_rates(list(asked.at_rates.values()))
+        return asked
 
 
 class Emax(DoseModel):
@@ -142,38 +199,47 @@ class Emax(DoseModel):
     The columns named choose the likelihood: `response` alone for subjects; with `se`, or with `sd` and `n`,
     for the means of arms; `events`, with or without `trials`, for a binary endpoint on the logit scale.
     `weights` gives the frequency of each row's binary outcome, and `where` picks rows by their values.
+    `family`, `exposure`, `scatter` and `covariance` give further likelihoods, and `comparator` is the label of an
+    active control in the dose column.
     """
 
     kind: Literal["emax"] = Field(default="emax", exclude=True)
     varying: Names = ("e0", "emax", "ed50")
 
+    def curve_shape(self) -> Shape:
+        return EMAX
 
-def _read_table(model: DoseModel, family: Family, frame: pd.DataFrame) -> Columns:
-    heading = find(model.dose, frame.columns, "column")
-    if frame[heading].dtype.kind not in "fiub":
-        doses = frame[heading].astype(object)
-        placebo = doses.isin([cell for cell in doses.unique() if fold(cell) in PLACEBO])
-        frame = frame.copy(deep=False)
-        frame[heading] = doses.where(~placebo, 0)
+
+class DoseResponse(DoseModel):
+    """mean = e0 + size × f(dose), averaged over several `shapes` of f by their evidence. Its data are as for `Emax`.
+
+    The shapes are linear, emax, sigmoid-emax, exponential, quadratic and beta. Each f is at most 1 within the doses.
+    """
+
+    kind: Literal["dose-response"] = Field(default="dose-response", exclude=True)
+    shapes: Names = USUAL
+    varying: Names = ("e0", "size")
+
+    def curve_shape(self) -> Shape:
+        for name in self.shapes:
+            if name not in SHAPES:
+                raise unknown("shape", name, SHAPES)
+        if not self.shapes:
+            raise InputError(f"`shapes` must name at least one of {in_words(SHAPES)}.")
+        return OneOf({name: SHAPES[name] for name in self.shapes})
+
+
+def _read_table(model: DoseModel, frame: pd.DataFrame) -> Columns:
+    frame = with_numeric_doses(frame, model.dose, model.comparator)
     table = read_columns(model, frame, model.covariates, [model.dose], [model.group] if model.group else [])
     errors = [name for name in frame if fold(name) in ERROR_COLUMNS and fold(name) not in map(fold, model.column_names)]
-    plain = family.outcome.form == {"response"} and not (model.covariates or model.group)
+    plain = model.outcome_keys.form == {"response"} and not (model.covariates or model.group)
     if errors and plain and len(np.unique(table[model.dose])) == len(table.index) <= MOST_ARMS:
         raise InputError(
             f"The table has a column {errors[0]!r}, so its rows seem to be the means of arms, but each would count as "
             "one subject. Name their `se` (--se), or their `sd` and `n`; or else remove that column."
         )
     return table
-
-
-def _read_doses(column: str, table: Columns) -> np.ndarray:
-    """The different doses, in rising order."""
-    doses = np.unique(table[column])
-    if doses[0] < 0:
-        table.require(column, table[column] >= 0, "a dose, which is never negative")
-    if len(doses) < 2:
-        raise InputError(f"Column {column!r} has one dose only, {doses[0]:g}. A curve needs two or more.")
-    return doses
 
 
 def _read_groups(model: DoseModel, table: Columns) -> Groups:
@@ -183,13 +249,3 @@ def _read_groups(model: DoseModel, table: Columns) -> Groups:
         raise InputError(f"Column {model.group!r} has one group only. Leave `group` out.")
     centred = model.varied if model.parameterisation == "centred" else ()
     return Groups(model.group, tuple(labels), model.varied, centred, automatic=model.parameterisation == "auto")
-
-
-def _arms(rows: Arrays, doses: np.ndarray, groups: int, family: Family) -> np.ndarray:
-    """A code for each row, which those share whose outcomes can be added up."""
-    arm = doses.searchsorted(rows["dose"])
-    if groups:
-        arm = np.unique(arm * groups + rows["group"], return_inverse=True)[1]
-    if family.link is not IDENTITY and rows["x"].size:  # only subjects with the same covariates share a mean
-        arm = kinds(arm, rows["x"])
-    return arm

@@ -9,14 +9,17 @@ from functools import cached_property, partial
 import pandas as pd
 
 from ppl_models.core import Z95, in_words, listed, number, percent
+from ppl_models.data.columns import find
 from ppl_models.data.rows import Arrays
 from ppl_models.families.family import IDENTITY, LOGIT
 from ppl_models.files.results import Json
+from ppl_models.models.averaged import shapes_of
 from ppl_models.models.regression import Regression
 from ppl_models.models.settings import RegressionModel
 from ppl_models.report import answers
 from ppl_models.report.charts import FAR_APART, INK, Figure, legend, panels, short
 from ppl_models.report.page import Answer, Block, Chart, Page, Section, Table
+from ppl_models.shapes.one_of import PICK
 from ppl_models.studies.scenarios import Scenario
 from ppl_models.studies.study import Study
 
@@ -126,17 +129,23 @@ def _simulated(study: DesignStudy) -> Table:
     link, shown = family.link, percent if family.link is LOGIT else number
     for at, scenario in enumerate(study.scenarios[:MOST_SCENARIOS], 1):
         priors = scenario.world.priors.explicit
-        truths = [f"{name} {'=' if isinstance(each, float) else '~'} {each:.4g}" for name, each in priors.items()]
+        truths = [f"{PICK} = {shape}"] if (shape := scenario.labels.get(f"true {PICK}")) else []
+        if shapes := shapes_of(scenario.world) if shape else None:
+            idle = set(shapes.parameters) - set(shapes.shapes[find(shape, shapes.shapes, "shape")].parameters)
+            priors = {name: each for name, each in priors.items() if name not in idle}
+        truths += [f"{name} {'=' if isinstance(each, float) else '~'} {each:.4g}" for name, each in priors.items()]
         means = [f"{name}: {shown(mean)}" for name, mean in scenario.means.items()]
         rows.append([_label(study, at), _size(scenario.analysis), listed(truths, 12), "; ".join(means[:12])])
     meaning = f"true {link.mean_is}"
-    caption = f"The {meaning} of {family.outcome.name} is averaged over the subjects, and over any truth that is drawn."
+    caption = (
+        f"The {meaning} of {family.outcome.mean_name} is averaged over the subjects, and over any truth that is drawn."
+    )
     caption += "" if link is IDENTITY else f" The parameters are on the {link.name} scale."
     return Table(["scenario", "size", "truth", meaning], rows, caption, words=4)
 
 
 def _size(problem: Regression) -> str:
-    return f"{problem.rows['subjects'].sum():,.0f} {'arms' if problem.family.outcome.se else 'subjects'}"
+    return f"{problem.rows['subjects'].sum():,.0f} {'arms' if problem.family.outcome.has_errors else 'subjects'}"
 
 
 def _priors(study: DesignStudy) -> Table:

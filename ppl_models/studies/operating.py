@@ -10,7 +10,7 @@ import pandas as pd
 
 from ppl_models.backends.threads import one_thread
 from ppl_models.core import InputError
-from ppl_models.core.priors import parse_prior
+from ppl_models.core.prior_text import parse_prior
 from ppl_models.data.columns import as_frame
 from ppl_models.data.rows import Arrays
 from ppl_models.decision import CASES
@@ -18,8 +18,9 @@ from ppl_models.engines import METROPOLIS, YARDSTICKS, Chosen
 from ppl_models.models.regression import Regression
 from ppl_models.models.variants import simulate
 from ppl_models.running.batch import Batch
+from ppl_models.shapes.one_of import PICK
 from ppl_models.specs import BuiltIn
-from ppl_models.specs.dose_response import DoseModel
+from ppl_models.specs.dose_response import DoseModel, DoseResponse
 from ppl_models.studies import chunks
 from ppl_models.studies.design_report import DECISIONS, DesignStudy
 from ppl_models.studies.scenarios import Scenario, scenarios_of
@@ -52,10 +53,13 @@ def design(
     a list of them; one that is left out follows the prior that the model states. A prior makes P(go) an assurance.
     Each trial gets its own default priors. `out` and `client` are as for `calibrate`.
     """
-    truths = {name: [_stated(each) for each in as_list(values)] for name, values in dict(truth or {}).items()}
+    truths = {
+        name: [each if name == PICK and isinstance(model, DoseResponse) else _stated(each) for each in as_list(values)]
+        for name, values in dict(truth or {}).items()
+    }
     settings = Design(trials=trials, ess=ess, truth=truths, n=as_list(n), doses=as_list(doses))
     if not isinstance(model, BuiltIn):
-        raise InputError("A design varies the sizes and the doses, so it needs a Logistic or an Emax model.")
+        raise InputError("A design varies the sizes and the doses, so it needs a built-in model.")
     frame = model.with_placeholders(_bare_design(model, settings) if data is None else as_frame(data))
     plan = Plan[Regression].of(model, frame, candidates, decision, engines, settings.ess)
     reference = next((engine for engine in YARDSTICKS if engine in plan.engines), METROPOLIS)
@@ -71,13 +75,22 @@ def design(
 
 def _bare_design(model: BuiltIn, settings: Design) -> pd.DataFrame:
     """Every dose that any scenario has."""
-    if not isinstance(model, DoseModel) or model.se or model.covariates or model.group or model.where:
-        cause = "for its predictors, groups or standard errors"
+    if not isinstance(model, DoseModel) or any(
+        [
+            model.outcome_keys.has_errors,
+            model.family == "beta-binomial",
+            model.exposure,
+            model.covariates,
+            model.group,
+            model.where,
+        ]
+    ):
+        cause = "for its predictors, groups, clusters, exposures or standard errors"
         raise InputError(f"This design needs a table, {cause}. It needs no outcome.")
     if not (settings.doses and settings.n):
         raise InputError("A design needs a table of doses, or else both `doses` and `n`.")
     doses, size = sorted({dose for each in settings.doses for dose in each}), model.outcome_keys.size
-    return pd.DataFrame({model.dose: doses} | ({size: 2} if size else {}))
+    return pd.DataFrame({model.dose: [*doses, *filter(None, [model.comparator])]} | ({size: 2} if size else {}))
 
 
 def _stated(given: object) -> float | str:

@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ppl_models.core import InputError, listed
-from ppl_models.core.priors import parse_priors
-from ppl_models.data.columns import fold
+from ppl_models.core.prior_text import parse_priors
+from ppl_models.data.columns import find, fold
+from ppl_models.models.averaged import shapes_of
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.logistic.linear import INTERCEPTS
+from ppl_models.models.parameters import Resolved
 from ppl_models.models.regression import Regression
 from ppl_models.models.variants import sample_prior, with_new_outcomes, with_priors
+from ppl_models.shapes.one_of import PICK
 from ppl_models.specs.dose_response import DoseModel
 from ppl_models.studies.study import Design, Plan
 
@@ -68,13 +71,24 @@ def _with_truth(problem: Regression, truth: Mapping[str, object]) -> Regression:
     elif intercepts and intercepts[0] not in problem.priors:  # the analysis has its prior on the other one
         slopes = {name: prior for name, prior in problem.stated.items() if name not in INTERCEPTS}
         problem = with_priors(problem, slopes | {intercepts[0]: 0.0})
-    given = problem.stated | problem.priors.layout.resolve(parse_priors(truth))
+    truth, shape = _true_shape(problem, truth)
+    given = problem.stated | problem.priors.layout.resolve(parse_priors(truth)) | shape
     if missing := [name for name in problem.priors.explicit if name not in given]:
         raise InputError(
             f"The truth leaves out {listed(missing, 20)}. A default prior is too vague to stand for the truth, so "
             "give each a value or a prior, in `truth` ([design.truth]) or among the model's `priors`."
         )
     return replace(problem, frozen_priors=problem.priors | given)
+
+
+def _true_shape(problem: Regression, truth: Mapping[str, object]) -> tuple[Mapping[str, object], Resolved]:
+    """The rest of the truth, and the values that pick its shape and hold the other shapes' parameters still."""
+    if not ((shapes := shapes_of(problem)) and PICK in truth):
+        return truth, {}
+    name = find(truth[PICK], shapes.shapes, "shape in the truth:")
+    idle = [each for each in shapes.parameters if each not in shapes.shapes[name].parameters]
+    picked = {each: shapes.picking(name) if each == PICK else 1.0 for each in idle}
+    return {key: each for key, each in truth.items() if key != PICK}, dict(picked)
 
 
 def redesigned(problem: Regression, n: int, doses: Sequence[float]) -> Regression:
@@ -96,24 +110,35 @@ def redesigned(problem: Regression, n: int, doses: Sequence[float]) -> Regressio
     return new
 
 
-def _frame(problem: Regression, model: DoseModel, n: int, doses: Sequence[float]) -> pd.DataFrame:
+def _frame(problem: Regression, model: DoseModel, n: int, doses: Sequence[float | str]) -> pd.DataFrame:
     """New doses get equal arms, and the data's own keep their shares. The outcomes are only placeholders."""
-    if model.se:
+    if model.outcome_keys.has_errors:
         advice = "To vary `n` or `doses`, give `sd` and `n`."
         raise InputError(f"Standard errors do not say how many subjects an arm has. {advice}")
     subjects, groups = problem.rows["subjects"][0], [model.group] if model.group else []
     total = n or int(subjects.sum())
     # Evenly spaced subjects of the data, in the order of their groups and doses, lend their other columns.
-    order = np.lexsort([problem.rows[name][0] for name in ("dose", "group") if name in problem.rows])
+    order = np.lexsort([problem.rows[name][0] for name in ("control", "dose", "group") if name in problem.rows])
     places = (np.arange(total) + 0.5) * subjects.sum() / total
     lenders = order[subjects[order].cumsum().searchsorted(places)]
     frame = problem.table.frame().iloc[lenders].reset_index(drop=True)
     if doses:  # dealt out in turn among subjects who are alike, so that the arms are balanced
         frame = frame.sort_values([*groups, *model.covariates], kind="stable")
+        doses = [*doses, *filter(None, [model.comparator])]
         frame = frame.reset_index(drop=True).assign(**{model.dose: np.resize(doses, total)})
     if frame[model.dose].nunique() < (len(set(doses)) if doses else 2):
         raise InputError(f"{total} subjects are too few for these doses.")
     if size := model.outcome_keys.size:
         design = [model.dose, *model.covariates, *groups]
         frame = frame.groupby(design, as_index=False).size().rename(columns={"size": size})
+        if model.family == "beta-binomial":
+            frame = _in_clusters(frame, size, round(float(np.median(subjects))))
     return model.with_placeholders(frame)
+
+
+def _in_clusters(arms: pd.DataFrame, size: str, each: int) -> pd.DataFrame:
+    """More subjects come as more rows of about the data's size, since the rows are what varies."""
+    counts = np.maximum(np.rint(arms[size] / each), 1).astype(int)
+    rows = arms.loc[arms.index.repeat(counts)]
+    rows[size] = (rows[size] + rows.groupby(level=0).cumcount()) // counts.loc[rows.index]
+    return rows.reset_index(drop=True)

@@ -92,7 +92,7 @@ class Plan(Generic[Bound]):
         """The parameters and what the decision reads."""
         outline = problem.outline
         deciding = self.rule.quantities(outline) if self.rule else [f"p[{name}]" for name in outline.candidates]
-        return [name for name in dict.fromkeys([*outline.parameters, *deciding]) if name not in outline.constants]
+        return [name for name in dict.fromkeys([*outline.moving, *deciding]) if name not in outline.constants]
 
     def trials_per_chunk(self, problem: Problem) -> int:
         slow = any(engine.backend != "torch" for engine in self.engines)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppl_models as ppl
-from ppl_models.core.priors import parse_prior
+from ppl_models.core.prior_text import parse_prior
 from ppl_models.core.text import number
 
 

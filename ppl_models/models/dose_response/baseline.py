@@ -29,15 +29,17 @@ class PooledFit:
         self.observed, self.weight = self.family.working_response(self.arms)
         numbers = {name: value for name, value in stated.items() if isinstance(value, float)}
         self.fixed = {name: value for name, value in numbers.items() if name not in self.groups.varied}
-        self.sigma = self.fixed.get("sigma") if self.family.has_sigma else 1.0  # None if it must be estimated
+        self.sigma = self.fixed.get("sigma") if self.family.one_scatter else 1.0  # None if it must be estimated
 
         search, self.logged = self.shape.search(doses[doses > 0]), self.shape.positive
-        self.free = [name for name in ("e0", "emax", *search, *terms) if name not in self.fixed]
+        self.height, self.control = self.shape.height, ["comparator"] if "control" in self.arms else []
+        self.free = [name for name in ("e0", self.height, *search, *self.control, *terms) if name not in self.fixed]
         self.limit = np.array([search[name][1] if name in search else np.inf for name in self.free])
         axes = {name: [self.fixed[name]] if name in self.fixed else search[name][0] for name in search}
         self.start = self._start(axes)
         size = np.ptp(self.observed) or 1.0
-        units = {"e0": size, "emax": size} | {term: size / sd[0] for term, sd in data.spreads(terms, stated).items()}
+        units = dict.fromkeys(["e0", self.height, "comparator"], size)
+        units |= {term: size / sd[0] for term, sd in data.spreads(terms, stated).items()}
         self.unit = np.array([units.get(name, 1.0) for name in self.free])
 
     def _start(self, axes: Mapping[str, Sequence[float] | np.ndarray]) -> dict[str, float]:
@@ -45,13 +47,15 @@ class PooledFit:
         grid = {name: each.ravel() for name, each in zip(axes, np.meshgrid(*axes.values()), strict=True)}
         some = slice(None, None, max(1, len(self.weight) // MOST_ARMS))
         x = self.shape.fraction(NUMPY, Doses.of(NUMPY, self.dose.amount[some, None], self.dose.top), grid.__getitem__)
-        weight, y = self.weight[some] / self.weight[some].sum(), self.observed[some]
+        weight, y = (self.weight * (1 - self.arms.get("control", 0)))[some], self.observed[some]
+        weight = weight / weight.sum()
         covariance = (weight * (y - weight @ y)) @ x
         variance = weight @ (x - weight @ x) ** 2 + 1e-12
         best = np.argmax(covariance**2 / variance)
         emax = covariance[best] / variance[best]
         found = {name: np.log(each[best]) if name in self.logged else each[best] for name, each in grid.items()}
-        return {"e0": weight @ y - emax * (weight @ x[:, best]), "emax": emax, **found} | dict.fromkeys(self.terms, 0.0)
+        zeros = dict.fromkeys([*self.control, *self.terms], 0.0)
+        return {"e0": weight @ y - emax * (weight @ x[:, best]), self.height: emax, **found} | zeros
 
     def values(self, variables: np.ndarray) -> dict[str, float]:
         moved = {name: self.start[name] + step for name, step in zip(self.free, variables * self.unit, strict=True)}
@@ -59,7 +63,8 @@ class PooledFit:
 
     def mean(self, variables: np.ndarray) -> np.ndarray:
         values = self.values(variables)
-        curve = values["e0"] + values["emax"] * self.shape.fraction(NUMPY, self.dose, values.__getitem__)
+        curve = values["e0"] + values[self.height] * self.shape.fraction(NUMPY, self.dose, values.__getitem__)
+        curve = curve + self.arms["control"] * values["comparator"] if self.control else curve
         return curve + self.arms["x"] @ [values[term] for term in self.terms] if self.terms else curve
 
     def residuals(self, variables: np.ndarray) -> np.ndarray:
@@ -91,7 +96,7 @@ class PooledFit:
             left += np.sum((y - x @ steps[-1]) ** 2)
         if self.sigma is None:
             freedom = self.subjects - np.size(steps)
-            noise = (left + self.arms["scatter_y"][-1] ** 2) / freedom if freedom > 0 else np.inf
+            noise = (left + self.arms.get("scatter_y", [0])[-1] ** 2) / freedom if freedom > 0 else np.inf
         else:
             noise = self.sigma**2
         start, unit = np.array([self.start[name] for name in varied]), self.unit[columns]

@@ -1,5 +1,6 @@
-"""A dose-response model's mean: e0 + emax × a shape, with any covariates and groups."""
+"""A dose-response model's mean: e0 + a height × a shape, with any comparator, covariates and groups."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,18 +9,20 @@ from typing import Self
 import numpy as np
 
 from ppl_models.backends.pymc_inputs import Inputs
-from ppl_models.core import Normal, Outline, Prior, Scale, StudentT
+from ppl_models.core import Outline, Prior, Scale
 from ppl_models.data.columns import Columns
 from ppl_models.data.encoder import Encoder
-from ppl_models.data.rows import Arrays, single
+from ppl_models.data.rows import COMMON, Arrays, single
+from ppl_models.families.family import IDENTITY
 from ppl_models.models.dose_response import defaults, ridge
 from ppl_models.models.dose_response.baseline import PooledFit
 from ppl_models.models.dose_response.form import Form, Groups
-from ppl_models.models.dose_response.quantities import DoseQuantities, effect_name
+from ppl_models.models.dose_response.quantities import COMPARATOR, DoseQuantities, effect_name
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
+from ppl_models.shapes.one_of import PICK, OneOf
 
-PER_ARM = ("dose", "group", "x", "outcome", "weight", *ridge.PER_ARM)
+PER_ARM = (*COMMON, "x", "outcome", "weight", "levels", "squares", "spare", "estimate", "whitening", *ridge.PER_ARM)
 RICH = 4.0  # the variance between groups, in variances of one group's estimate, above which to centre
 
 
@@ -36,12 +39,15 @@ class Curve:
 
     @cached_property
     def layout(self) -> Layout:
-        own, groups = list(self.form.family.default_priors(1.0)), self.groups
-        scalars = {name: [name] for name in ("e0", "emax", *self.form.shape.parameters, *own)}
+        shape, family, groups = self.form.shape, self.form.family, self.groups
+        own, control = family.blocks(), ["comparator"] if self.quantities.comparator else []
+        scalars = {name: [name] for name in ("e0", shape.height, *shape.parameters, *control)}
         covariates = {"covariates": self.encoder.terms} if self.encoder.terms else {}
-        positive = [*self.form.shape.positive, *own, *(f"{name}_sd" for name in groups.varied)]
+        positive = [*shape.positive, *family.default_priors(1.0), *(f"{name}_sd" for name in groups.varied)]
         hidden = {each for name in groups.varied for each in groups.coordinates(name)}
-        return Layout(scalars | covariates | groups.blocks(), self.encoder, positive, hidden)
+        hidden |= {PICK} & set(shape.parameters)
+        link = None if family.link is IDENTITY else family.link
+        return Layout(scalars | own | covariates | groups.blocks(), self.encoder, positive, hidden, link)
 
     def default_priors(self, observed: Observed, stated: Resolved) -> dict[str, Prior]:
         return defaults.default_priors(self.form, self.encoder.terms, observed, stated)
@@ -50,15 +56,19 @@ class Curve:
         return self.groups.derived_scales() | self.quantities.scales()
 
     def outline(self, priors: Priors) -> Outline:
-        asked, potency, target = self.quantities, self.form.shape.potency, self.quantities.target
-        benefit = effect_name(asked.top)
-        potencies = dict.fromkeys([*filter(None, [potency]), *asked.of_asymptote, *asked.of_top], benefit)
-        for label in self.groups.labels if potency else ():
+        asked, shape = self.quantities, self.form.shape
+        benefit = effect_name(asked.top) if asked.has_asymptote else "best_effect"
+        potencies = dict.fromkeys(["ed50", "best_dose", *asked.of_asymptote, *asked.of_top], benefit)
+        for label in self.groups.labels if (potency := shape.potency) else ():
             own = f"emax[{label}]" if "emax" in self.groups.varied else benefit
             potencies |= {f"{stem}[{label}]": own for stem in (potency, f"log_{potency}", f"{potency}_z")}
-        direction = None if target is None else "higher" if target > 0 else "lower"
-        title, scales = f"{self.form.shape.title} dose-response model", priors.scales | self.derived_scales(priors)
-        return Outline(title, list(priors.free), priors.sites, scales, {}, benefit, potencies, direction)
+        direction = None if asked.target is None else "higher" if asked.target > 0 else "lower"
+        unreported = shape.unshared if isinstance(shape, OneOf) else []
+        scales = {name: scale for name, scale in priors.scales.items() if name not in unreported}
+        title, scales = f"{shape.title} dose-response model", scales | self.derived_scales(priors)
+        outline = Outline(title, list(priors.free), priors.sites, scales, {}, benefit, potencies, direction)
+        synonyms = {f"effect[{asked.comparator}]": COMPARATOR} if asked.comparator else {}
+        return replace(outline, unreported=unreported, synonyms=synonyms)
 
     def groupings(self, table: Columns, observed: Observed, fitted: np.ndarray) -> Arrays:
         cells = {"the doses within groups": observed.rows["arm"][0].astype(str)} if self.groups.labels else {}
@@ -69,7 +79,11 @@ class Curve:
         return self.encoder.predictors, self.quantities.tested.tobytes(), self.groups
 
     def pooled(self, observed: Observed, stated: Resolved) -> PooledFit:
-        return PooledFit(self.form, self.encoder.terms, self.quantities.tested, observed, stated)
+        """Of several shapes, that with the most parameters stands for all."""
+        form = self.form
+        if isinstance(form.shape, OneOf):
+            form = replace(form, shape=max(form.shape.shapes.values(), key=lambda shape: len(shape.parameters)))
+        return PooledFit(form, self.encoder.terms, self.quantities.tested, observed, stated)
 
     def centring(self, names: tuple[str, ...]) -> Self:
         return replace(self, form=replace(self.form, groups=replace(self.groups, centred=names)))
@@ -84,12 +98,14 @@ class Curve:
         return self.centring(tuple(name for name, centre in zip(self.groups.varied, rich, strict=True) if centre))
 
     def arms(self, observed: Observed, priors: Priors) -> Arrays:
-        """With the ridge's data, where a line can stand for e0 and emax."""
+        """With the ridge's data, where a line can stand for e0 and the height."""
         arms, family = observed.arms | {"top": np.full(observed.datasets, self.quantities.top)}, observed.family
-        e0, emax = priors["e0"], priors["emax"]
-        linear = family.is_nearly_linear(arms) and not self.groups.labels
-        if linear and isinstance(e0, Normal | StudentT) and isinstance(emax, Normal | StudentT):
-            arms |= ridge.ridge_data(*family.working_response(arms), e0, emax)
+        e0, height = priors["e0"], priors[self.form.shape.height]
+        if not (isinstance(e0, Prior) and isinstance(height, Prior)) or self.groups.labels:
+            return arms
+        if e0.bounds == height.bounds == (-math.inf, math.inf) and family.is_nearly_linear(arms):
+            response, precision = family.working_response(arms)
+            arms |= ridge.ridge_data(response, precision * (1 - arms.get("control", 0)), e0, height)
         return arms
 
     def pymc_inputs(self, observed: Observed, priors: Priors) -> Inputs:
@@ -98,4 +114,4 @@ class Curve:
             estimates, variances = self.pooled(observed, priors.stated).separate_estimates()
             pairs = np.nan_to_num(np.stack([1 / variances, estimates / variances], axis=-1), posinf=0, neginf=0)
             arms |= {f"{name}_alone": pairs[:, at] for at, name in enumerate(self.groups.varied)}
-        return Inputs((type(self.form.shape), type(observed.family)), priors.blocks.values(), arms, PER_ARM)
+        return Inputs((self.form.shape.key, type(observed.family)), priors.blocks.values(), arms, PER_ARM)

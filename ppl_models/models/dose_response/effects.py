@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ppl_models.backends.torch_parts import TORCH, Blocks
 from ppl_models.families.family import IDENTITY, Link
-from ppl_models.models.dose_response.quantities import DoseQuantities
+from ppl_models.models.dose_response.quantities import COMPARATOR, DoseQuantities
+from ppl_models.shapes.one_of import PICK
 from ppl_models.shapes.shape import Doses, Shape
 
 NODES = 96  # to which more kinds of subject than that are reduced, with an error in a probability below 0.001
@@ -43,22 +44,22 @@ class Subjects:
         means = self.mean(blocks, torch.cat([torch.zeros_like(rises[:, :1]), rises], 1))
         return means[:, 1:] - means[:, :1]
 
-    def rise_for(self, blocks: Blocks, gain: float) -> Tensor:
+    def rise_for(self, blocks: Blocks, gain: float | Tensor) -> Tensor:
         """It is NaN if no rise gives that gain."""
         e0 = blocks["e0"]
         if self.link is IDENTITY:
-            return torch.full_like(e0, gain)
+            return torch.zeros_like(e0) + gain
         if self.x is None:
             return self.link.forward(TORCH, self.link.inverse(TORCH, e0) + gain) - e0
 
-        def bisect(starts: Tensor, shares: Tensor, rise: Tensor) -> Tensor:
-            wanted = self._average(starts, shares) + gain
+        def bisect(starts: Tensor, shares: Tensor, gains: Tensor) -> Tensor:
+            wanted, rise = self._average(starts, shares) + gains, torch.zeros_like(gains)
             for halving in range(24):
                 too_low = self._average(starts + rise, shares) < wanted
                 rise = rise + torch.where(too_low, EXTREME, -EXTREME) / 2**halving
             return rise.where(self.link.forward(TORCH, wanted).isfinite(), torch.nan)
 
-        return self._in_chunks(bisect, self.x, blocks, torch.zeros_like(e0))
+        return self._in_chunks(bisect, self.x, blocks, torch.zeros_like(e0) + gain)
 
     def _average(self, linear: Tensor, shares: Tensor) -> Tensor:
         return TORCH.total(shares * self.link.inverse(TORCH, linear))
@@ -73,7 +74,8 @@ def _on_nodes(starts: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
     """Each subject's share is split between the two nearest of some evenly spaced starts."""
     if starts.shape[1] <= NODES:
         return starts, shares
-    low, high = (end.clamp(-EXTREME, EXTREME) for end in starts.aminmax(dim=1, keepdim=True))
+    centre = starts.mean(1, keepdim=True)  # that of a log rate depends on the unit of exposure
+    low, high = (end.clamp(centre - EXTREME, centre + EXTREME) for end in starts.aminmax(dim=1, keepdim=True))
     step = ((high - low) / (NODES - 1)).clamp(min=1e-9)
     nodes = low + step * torch.arange(NODES, device=starts.device)[:, None]
     place = ((starts - low) / step).clamp(0, NODES - 1 - 1e-9)
@@ -84,18 +86,35 @@ def _on_nodes(starts: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
 
 def dose_quantities(asked: DoseQuantities, shape: Shape, subjects: Subjects, blocks: Blocks) -> dict[str, Tensor]:
     """Each as (dataset, draw)."""
-    emax, value = blocks["emax"], blocks.__getitem__
-    highest = emax.new_tensor(asked.top)
+    height, value = blocks[shape.height], blocks.__getitem__
+    highest = height.new_tensor(asked.top)
     top = Doses.of(TORCH, highest, highest)
-    doses = Doses.of(TORCH, emax.new_tensor([*asked.effects.values()])[:, None], highest)
-    gains = subjects.gains(blocks, emax * shape.fraction(TORCH, doses, value))
+
+    def gains_at(doses: Tensor) -> Tensor:
+        return subjects.gains(blocks, height * shape.fraction(TORCH, Doses.of(TORCH, doses, highest), value))
+
+    def dose_gaining(gain: float | Tensor) -> Tensor:
+        dose = shape.dose_reaching(TORCH, subjects.rise_for(blocks, gain) / height, top, value)
+        return dose.where((dose >= 0) & (dose <= asked.top), torch.inf)
+
+    gains = gains_at(height.new_tensor([*asked.effects.values()])[:, None])
     found = dict(zip(asked.effects, gains.split(1, 1), strict=True))
+    if asked.comparator:
+        found[COMPARATOR] = subjects.gains(blocks, blocks["comparator"])
+        found |= {name: found[effect] - found[COMPARATOR] for name, effect in asked.versus.items()}
+    if not asked.has_asymptote:
+        found["best_dose"] = shape.best_dose(TORCH, top, value).expand_as(height)
+        found["best_effect"] = gains_at(found["best_dose"])
     for name, share in asked.of_asymptote.items():
-        found[name] = shape.dose_reaching(TORCH, emax.new_tensor(share), top, value)
+        found[name] = shape.dose_reaching(TORCH, height.new_tensor(share), top, value)
     for name, share in asked.of_top.items():
-        found[name] = shape.dose_for_share(TORCH, emax.new_tensor(share), top, value)
+        found[name] = shape.dose_for_share(TORCH, height.new_tensor(share), top, value)
     if asked.target:
-        dose = shape.dose_reaching(TORCH, subjects.rise_for(blocks, asked.target) / emax, top, value)
-        reached = (dose >= 0) & (dose <= asked.top)
-        found |= {"target_dose": dose.where(reached, torch.inf), "target_missed": (~reached).double()}
-    return {name: each.expand_as(emax)[:, 0] for name, each in found.items()}
+        found["target_dose"] = dose_gaining(asked.target)
+        found["target_missed"] = found["target_dose"].isinf().double()
+    if asked.rate_scale or asked.at_rates:
+        found["placebo_rate"] = subjects.mean(blocks, torch.zeros_like(height))
+        found |= {name: dose_gaining(rate - found["placebo_rate"]) for name, rate in asked.at_rates.items()}
+    for place, name in enumerate(asked.shapes):
+        found[f"weight[{name}]"] = (blocks[PICK].floor() == place).double()
+    return {name: each.expand_as(height)[:, 0] for name, each in found.items()}

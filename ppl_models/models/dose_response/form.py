@@ -11,12 +11,12 @@ from functools import partial
 from types import ModuleType
 
 from ppl_models.core import Array, Latent, Maths, Normal, Parameter, Prior, Scale
-from ppl_models.families import binomial, normal
 from ppl_models.families.family import Family
+from ppl_models.families.named import NamedFamily
 from ppl_models.shapes.emax import SigmoidEmax
 from ppl_models.shapes.shape import Shape
 
-LINEAR = ("e0", "emax")
+LINEAR = ("e0", "emax", "size")
 
 
 @dataclass(frozen=True)
@@ -87,5 +87,17 @@ class Form:
 
     def outcome(self, declaration: ModuleType, by_name: Callable[..., Array]) -> Callable[..., Array]:
         """The declaration's own likelihood, or else the backend's distribution that the family names."""
-        own = {normal.Normal: declaration.normal, binomial.Binomial: declaration.binomial}
-        return own.get(type(self.family), partial(by_name, self.family))
+        family = self.family
+        own = declaration.binomial if family.discrete else declaration.normal
+        likelihood = partial(by_name, family) if isinstance(family, NamedFamily) else own
+
+        def of_arms(mean: Array, parameter: Parameter, arms: Mapping[str, Array]) -> Array:
+            if "control" in arms:  # whose dose is 0, so that it stays off the curve
+                mean = mean + arms["control"] * parameter("comparator")
+            return likelihood(family.whitened(mean, arms), parameter, arms)
+
+        return of_arms
+
+    def declared(self, parameter: Parameter) -> Parameter:
+        """The declarations call every curve's height `emax`."""
+        return lambda name: parameter(self.shape.height if name == "emax" else name)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ppl_models.backends.target import Target
-from ppl_models.backends.torch_parts import LOG_ROOT_2PI, TORCH, Blocks, Device, Tensors, as_tensors, log_likelihood
+from ppl_models.backends.torch_parts import TORCH, Blocks, Device, Tensors, as_tensors, log_likelihood
 from ppl_models.core import Parameter
+from ppl_models.core.priors import LOG_ROOT_2PI
 from ppl_models.data.rows import Arrays
 from ppl_models.families.family import IDENTITY
 from ppl_models.models.dose_response import torch_model
@@ -30,6 +31,7 @@ class CurveInTorch(InTorch):
         super().__init__(observed, priors, device)
         form = mean.form
         self.form, self.quantities, self.arms = form, mean.quantities, as_tensors(mean.arms(observed, priors), device)
+        self.height, self.dependence = form.shape.height, priors.dependence
         self.dose = Doses.of(TORCH, self.arms["dose"], self.arms["top"])
         self.curve, self.outcome = form.curve(torch_model, TORCH), form.outcome(torch_model, log_likelihood)
 
@@ -41,12 +43,14 @@ class CurveInTorch(InTorch):
 
     def log_likelihood(self, blocks: Blocks, curve: Callable[..., Tensor] | None = None) -> Tensor:
         value = self._by_row(self.arms | blocks, self.arms)
-        of_arms = torch_model.model(value, self.dose, self.arms, curve or self.curve, self.outcome)
+        of_arms = torch_model.model(self.form.declared(value), self.dose, self.arms, curve or self.curve, self.outcome)
         return (of_arms + self.form.family.remainder(TORCH, self.arms, value))[:, 0]
 
-    def _log_density(self, blocks: Blocks) -> Tensor:
-        """With that of the centred groups' values, which are normal around the shared mean."""
-        total, groups = self.log_likelihood(blocks), self.form.groups
+    def _log_density(self, blocks: Blocks, curve: Callable[..., Tensor] | None = None) -> Tensor:
+        """With what the priors lack one by one. The centred groups' values are normal around the shared mean."""
+        total, groups = self.log_likelihood(blocks, curve), self.form.groups
+        if self.dependence:
+            total = total + self.dependence.log_density(TORCH, blocks.__getitem__)[:, 0]
         for name in groups.centred:
             sd = blocks[f"{name}_sd"]
             z = (blocks[groups.block(name)] - groups.shared(TORCH, blocks.__getitem__, name)) / sd
@@ -70,24 +74,25 @@ class CurveInTorch(InTorch):
         line = Line(*sums, self.form.family.working_variance(value), self.arms)
         emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
         e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
-        return others[:, 2:], blocks | {"e0": e0, "emax": emax}, x, line
+        return others[:, 2:], blocks | {"e0": e0, self.height: emax}, x, line
 
     def _ridge_values(self, straight: Tensor) -> Tensor:
         others, blocks, _, _ = self._on_ridge(straight)
-        return torch.cat([blocks["e0"], blocks["emax"], others], 1)
+        return torch.cat([blocks["e0"], blocks[self.height], others], 1)
 
     def _ridge_density(self, straight: Tensor) -> Tensor:
         _, blocks, fraction, line = self._on_ridge(straight)
         centre, spread = self.priors.centre[:, :2], self.priors.spread[:, :2]
-        first = (torch.cat([blocks["e0"], blocks["emax"]], 1) - centre) / spread
+        first = (torch.cat([blocks["e0"], blocks[self.height]], 1) - centre) / spread
         log_prior = self.priors.log_density(torch.cat([first, straight[:, 2:]], 1))
         log_jacobian = (line.emax_se * line.e0_se / spread.prod(1, keepdim=True)).log()[:, 0]
-        return log_prior + log_jacobian + self.log_likelihood(blocks, curve=lambda *_: fraction)
+        return log_prior + log_jacobian + self._log_density(blocks, curve=lambda *_: fraction)
 
     def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
-        at = as_tensors({name: rows[name] for name in ("dose", "group", "x") if name in rows}, self.device)
+        at = as_tensors({name: rows[name] for name in ("dose", "group", "control", "x") if name in rows}, self.device)
         value, dose = self._by_row(blocks, at), Doses.of(TORCH, at["dose"], self.dose.top)
-        mean = torch.addcmul(value("e0"), value("emax"), self.form.shape.fraction(TORCH, dose, value))
+        mean = torch.addcmul(value("e0"), value(self.height), self.form.shape.fraction(TORCH, dose, value))
+        mean = mean + at["control"] * blocks["comparator"] if "control" in at else mean
         return mean + at["x"] @ blocks["covariates"] if "x" in at and "covariates" in blocks else mean
 
     @cached_property
@@ -105,7 +110,13 @@ class CurveInTorch(InTorch):
 
     def response(self, blocks: Blocks, doses: np.ndarray, group: int | None = None) -> np.ndarray:
         """The subjects' mean at any doses, as (dose, draw)."""
-        rows = {"dose": doses[None]} | ({} if group is None else {"group": np.full((1, len(doses)), group)})
+        groups = {} if group is None else {"group": np.full((1, len(doses)), group)}
+        return self._response(blocks, {"dose": doses[None]} | groups)
+
+    def comparators_response(self, blocks: Blocks) -> np.ndarray:
+        return self._response(blocks, {"dose": np.zeros((1, 1)), "control": np.ones((1, 1))})
+
+    def _response(self, blocks: Blocks, rows: Arrays) -> np.ndarray:
         if self.form.family.link is IDENTITY:
             average = np.average(self.observed.rows["x"][0], 0, self.observed.rows["subjects"][0])
             return self.linear(blocks, rows | {"x": average[None, None]})[0].numpy()
@@ -116,4 +127,6 @@ class CurveInTorch(InTorch):
         tested = self.quantities.tested
         doses = tested[np.unique(np.linspace(0, len(tested) - 1, MOST_TRUE_MEANS).round().astype(int))]
         means = self.response(blocks, doses).mean(1)
-        return {f"dose {dose:g}": float(mean) for dose, mean in zip(doses, means, strict=True)}
+        found = {f"dose {dose:g}": float(mean) for dose, mean in zip(doses, means, strict=True)}
+        comparator = self.quantities.comparator
+        return found | ({comparator: float(self.comparators_response(blocks).mean())} if comparator else {})

@@ -8,8 +8,9 @@ from ppl_models.core import Note, listed, number, percent, summarise
 from ppl_models.core.elements import stem
 from ppl_models.data.columns import Columns, fold
 from ppl_models.data.subjects import MOST_ARMS
-from ppl_models.families.family import IDENTITY
+from ppl_models.families.family import IDENTITY, LOGIT
 from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.dose_response.quantities import COMPARATOR
 from ppl_models.models.observed import Observed
 
 FAR = 1.25  # times the top dose
@@ -27,10 +28,11 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
     if _rule_reads_asymptote(curve) and (doubt := _unidentified(curve, draws)):
         found.append(Note("unidentified", f"{doubt} The rule reads one of them."))
     asked = curve.quantities.effects.values()
-    if far := [f"{dose:g}" for dose in asked if not doses[0] / FAR <= dose <= FAR * doses[-1]]:
+    reach = FAR if curve.quantities.has_asymptote else 1  # other shapes part as soon as the doses end
+    if far := [f"{dose:g}" for dose in asked if not doses[0] / reach <= dose <= reach * doses[-1]]:
         message = (
             f"Dose {listed(far)} lies outside the tested doses ({doses[0]:g} to {doses[-1]:g}). The effect "
-            f"there rests on the shape of the {curve.form.shape.title} curve, which the data cannot check."
+            f"there rests on the shape of the curve, which the data cannot check."
         )
         found.append(Note("extrapolation", message))
     return found
@@ -59,13 +61,25 @@ def remarks(curve: Curve, observed: Observed, table: Columns, draws: Mapping[str
     quantities, link = curve.quantities, observed.family.link
     doubt = None if _rule_reads_asymptote(curve) else _unidentified(curve, draws)
     difference = "" if link is IDENTITY else f", as a difference in {link.mean_is}"
-    asymptote = "edP is the dose that gives P% of emax, the asymptote; " if quantities.has_asymptote else ""
-    scale = "" if link is IDENTITY else f", {'both ' if asymptote else ''}on the {link.name} scale"
     found = [doubt] if doubt else []
-    found.append(
-        f"effect[d] is the response at dose d less that of placebo{difference}. "
-        f"{asymptote}edP_top gives P% of the effect at the top dose, {quantities.top:g}{scale}."
-    )
+    found.append(f"effect[d] is the response at dose d less that of placebo{difference}.")
+    scale = "" if link is IDENTITY else f", {'both ' if quantities.has_asymptote else ''}on the {link.name} scale"
+    if quantities.has_asymptote:
+        found.append(
+            "edP is the dose that gives P% of emax, the asymptote; "
+            f"edP_top gives P% of the effect at the top dose, {quantities.top:g}{scale}."
+        )
+    else:
+        found.append(
+            f"best_dose has the largest effect up to {quantities.top:g}, which is best_effect; "
+            f"edP_best is the lowest dose with P% of that{scale}."
+        )
+    if quantities.at_rates:
+        found.append("dose_at_rate[r] is the lowest dose at which the rate is r, and infinite if no tested one is.")
+    elif link is LOGIT and quantities.has_asymptote:
+        found.append("So ed50 is not the dose with a rate of 50%, such as an LC50: for that, give `target_rate`.")
+    if quantities.comparator:
+        found.append(f"{COMPARATOR} is that of {quantities.comparator}, which stays off the curve.")
     if not (informative := observed.rows["informative"][0]).all():
         where = table.where(np.flatnonzero(~informative))
         found.append(f"The standard error in {where} is too large to tell anything, so that arm sets no default.")
@@ -77,8 +91,10 @@ def remarks(curve: Curve, observed: Observed, table: Columns, draws: Mapping[str
         reached = {dose: np.mean(draws[name] / quantities.target >= 1) for name, dose in quantities.effects.items()}
         chances = [f"{dose:g}: {percent(share)}" for dose, share in reached.items()]
         found.append(f"The probability of reaching it, by dose, is {'; '.join(chances)}.")
-    if (lowest := quantities.tested[0]) > 0:
+    if (lowest := quantities.tested[0]) > 0 and "e0" in draws:
         found.append(f"There is no placebo arm, so e0 is the curve extended below the lowest dose, {lowest:g}.")
+        if observed.family.outcome.has_errors:
+            found.append("If the estimates are differences from placebo, fix e0 at 0.")
     if curve.encoder.terms:
         found.append("e0 is placebo at the reference levels and the means of numeric covariates.")
     if curve.encoder.terms and link is not IDENTITY:

@@ -1,4 +1,4 @@
-"""What is asked of a dose-response curve: effects, effective doses and the dose for a target."""
+"""What is asked of a dose-response curve: effects, effective doses, and the doses for a target effect or rate."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from ppl_models.core import NUMBER, Scale
 
 MAX_LISTED_DOSES = 30  # beyond that, dose is a continuous exposure and only its top is listed
+COMPARATOR = "effect[comparator]"
 
 
 def effect_name(dose: float) -> str:
@@ -26,6 +27,10 @@ class DoseQuantities:
     target: float | None
     wanted: Sequence[str]  # by a rule
     has_asymptote: bool
+    rates: Sequence[float] = ()
+    rate_scale: Scale = None  # on which the placebo rate is compared, if it is reported
+    comparator: str | None = None  # its label
+    shapes: Sequence[str] = ()  # that are averaged
 
     @property
     def top(self) -> float:
@@ -36,7 +41,28 @@ class DoseQuantities:
         """Each name, with its dose."""
         listed = self.tested[self.tested > 0] if len(self.tested) <= MAX_LISTED_DOSES else self.tested[-1:]
         doses = {effect_name(dose): dose for dose in sorted([*listed.tolist(), *self.effects_at])}
-        return doses | {name: dose for name, dose in self._wanted(rf"effect\[({NUMBER})\]").items() if dose > 0}
+        asked = self._wanted(rf"effect\[({NUMBER})\]") | {
+            effect_name(dose): dose for dose in self._asked_versus.values()
+        }
+        return doses | {name: dose for name, dose in asked.items() if dose > 0 and name != f"effect[{self.comparator}]"}
+
+    @property
+    def _asked_versus(self) -> dict[str, float]:
+        pattern = rf"effect\[({NUMBER})\] ?- ?effect\[(?:comparator|{re.escape(self.comparator or '')})\]"
+        return {name: dose for name, dose in self._wanted(pattern).items() if dose > 0} if self.comparator else {}
+
+    @cached_property
+    def versus(self) -> dict[str, str]:
+        """Each difference from the comparator, with the effect that it is of."""
+        listed = {f"{name} - {COMPARATOR}": name for name in self.effects if self.comparator}
+        return listed | {name: effect_name(dose) for name, dose in self._asked_versus.items()}
+
+    @cached_property
+    def at_rates(self) -> dict[str, float]:
+        """Each name, with its rate."""
+        return {f"dose_at_rate[{rate:.12g}]": rate for rate in self.rates} | self._wanted(
+            rf"dose_at_rate\[({NUMBER})\]"
+        )
 
     @cached_property
     def of_asymptote(self) -> dict[str, float]:
@@ -46,7 +72,8 @@ class DoseQuantities:
 
     @cached_property
     def of_top(self) -> dict[str, float]:
-        return self._shares("_top")
+        """The same as shares of the largest effect within the doses, which for a rising curve is the top one's."""
+        return self._shares("_top" if self.has_asymptote else "_best")
 
     def _shares(self, suffix: str) -> dict[str, float]:
         percentages = {f"ed{each:g}{suffix}": each for each in self.percentages} | self._wanted(f"ed({NUMBER}){suffix}")
@@ -56,6 +83,9 @@ class DoseQuantities:
         return {name: float(match[1]) for name in self.wanted if (match := re.fullmatch(pattern, name))}
 
     def scales(self) -> dict[str, Scale]:
-        scales: dict[str, Scale] = dict.fromkeys(self.effects, "linear")
+        scales: dict[str, Scale] = {"placebo_rate": self.rate_scale} if self.rate_scale else {}
+        scales |= dict.fromkeys([*self.effects, *([COMPARATOR] if self.comparator else []), *self.versus], "linear")
+        scales |= {} if self.has_asymptote else {"best_dose": None, "best_effect": "linear"}
         scales |= dict.fromkeys([*self.of_asymptote, *self.of_top], "log")
-        return scales | (dict.fromkeys(["target_dose", "target_missed"]) if self.target else {})
+        scales |= dict.fromkeys([*(["target_dose", "target_missed"] if self.target else []), *self.at_rates])
+        return scales | {f"weight[{name}]": "weight" for name in self.shapes}

@@ -1,0 +1,39 @@
+"""Events whose probability varies among rows that are otherwise alike, as it does among tanks, litters or sites."""
+
+import numpy as np
+
+from ppl_models.core import Array, HalfNormal, Parameter, Prior
+from ppl_models.data.rows import Arms, Arrays
+from ppl_models.families.binomial import Events
+from ppl_models.families.named import Distribution, NamedFamily
+
+DISPERSION = HalfNormal(0.5)
+
+
+class BetaBinomial(NamedFamily, Events):
+    """Two subjects of one row have the correlation `dispersion` / (1 + `dispersion`)."""
+
+    forms = ({"events", "trials"},)
+
+    def default_priors(self, scale: float | np.ndarray) -> dict[str, Prior]:
+        return {"dispersion": DISPERSION}
+
+    def distribution(self, mean: Array, parameter: Parameter) -> Distribution:
+        trials, a, b = parameter("weight"), mean / parameter("dispersion"), (1 - mean) / parameter("dispersion")
+        return Distribution(
+            torch=("BetaBinomial", {"concentration1": a, "concentration0": b, "total_count": trials}),
+            pymc=("BetaBinomial", {"alpha": a, "beta": b, "n": trials}),
+            scipy=("betabinom", {"a": a, "b": b, "n": trials}),
+        )
+
+    def reduce(self, rows: Arrays) -> Arrays:
+        return super().reduce(rows) | {"typical": (rows["weight"] ** 2).sum(1) / rows["weight"].sum(1)}
+
+    def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """That of all the rows at a dose, shared out among them."""
+        doses = Arms(arms, "level")
+        logit, precision = super().working_response({"outcome": doses.total(arms["outcome"]), "weight": doses.weight})
+        return doses.of_rows(logit), arms["weight"] * doses.of_rows(precision / doses.weight.clip(1))
+
+    def working_variance(self, parameter: Parameter) -> Array:
+        return (1 + parameter("typical") * parameter("dispersion")) / (1 + parameter("dispersion"))
