@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-COMPARISONS := go_no_go rare_disease separation dose_response encoder approximations verdicts notes methods
+COMPARISONS := go_no_go rare_disease separation dose_response encoder approximations verdicts notes methods averaging
 
 .PHONY: setup demo test test-slow lint docs comparisons
 

@@ -71,6 +71,7 @@ def scipy_priors(fit):
         "lognormal": lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean)),
         "halfnormal": lambda scale: stats.halfnorm(0, scale),
         "student_t": stats.t,
+        "uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
     }
     return {
         name: prior if isinstance(prior, float) else families[prior.family](*vars(prior).values())

@@ -31,10 +31,10 @@ def textbook(shape, dose, top, v):
             return (dose / top) ** v["delta1"] * (1.2 - dose / top) ** v["delta2"]
 
 
-def fraction(shape, dose, top, v):
-    """Over its largest size on a fine grid. The parameters broadcast against the doses, which lie along the last axis."""
+def fraction(shape, dose, top, v, points=4_001):
+    """Over its largest size on a fine grid. The doses lie along the last axis."""
     with np.errstate(all="ignore"):
-        fine = textbook(shape, np.linspace(0, top, 4_001), top, v)
+        fine = textbook(shape, np.linspace(0, top, points), top, v)
         return textbook(shape, np.asarray(dose, float), top, v) / np.abs(fine).max(-1, keepdims=True)
 
 
@@ -80,17 +80,17 @@ def binomial(events, trials):
     return likelihood
 
 
-def averaged(doses, likelihoods, priors, inverse=lambda linear: linear):
+def averaged(doses, likelihoods, priors, inverse=lambda linear: linear, points=41):
     """Each shape's weight, each active dose's mean effect and its sd, and the log Bayes factor against a flat line.
 
     `likelihoods` pairs each with the log of its prior weight: one for each value of an unknown sigma.
     """
     evidence, moments = {}, {}
     for shape, own in OWN.items():
-        axes = [nodes(priors[name], 41) for name in own]
+        axes = [nodes(priors[name], points if len(own) > 1 else 401) for name in own]
         values = dict(zip(own, (each.reshape(-1, 1) for each in np.meshgrid(*(a for a, _ in axes))), strict=True))
         log_prior = sum(np.log(each.ravel()) for each in np.meshgrid(*(b for _, b in axes)))
-        x, logs, sums = np.atleast_2d(fraction(shape, doses, doses.max(), values)), [], []
+        x, logs, sums = np.atleast_2d(fraction(shape, doses, doses.max(), values, 501)), [], []
         for likelihood, log_weight in likelihoods:
             log_mass, at, share = given_curve(x, likelihood, priors)
             effects = inverse(at[..., :1] + at[..., 1:] * x[:, None]) - inverse(at[..., :1])

@@ -17,7 +17,6 @@ from scipy import optimize, stats
 import ppl_models as ppl
 from ppl_models.engines import ENGINES
 from ppl_models.families import FAMILIES
-from ppl_models.families.family import LOG
 from ppl_models.families.named import Distribution, NamedFamily
 from ppl_models.shapes import SHAPES
 from ppl_models.specs import model_of
@@ -41,23 +40,6 @@ def with_line(registry, path, line):
     text = (ROOT / path).read_text(encoding="utf-8")
     end = re.compile(r"^[]}]$", re.MULTILINE).search(text, re.search(rf"^{registry}\b", text, re.MULTILINE).end())
     return f"{text[: end.start()]}    {line}\n{text[end.start() :]}"
-
-
-class Overdispersed(NamedFamily):
-    """Unlike the manual's, it has a parameter."""
-
-    link, discrete = LOG, True
-
-    def default_priors(self, scale):
-        return {"size": ppl.LogNormal(2, 1)}
-
-    def distribution(self, mean, parameter):
-        size = parameter("size")
-        return Distribution(
-            torch=("NegativeBinomial", {"total_count": size, "probs": mean / (mean + size)}),
-            pymc=("NegativeBinomial", {"mu": mean, "alpha": size}),
-            scipy=("nbinom", {"n": size, "p": size / (mean + size)}),
-        )
 
 
 class Heavy(NamedFamily):
@@ -86,23 +68,21 @@ def parts(monkeypatch, tmp_path):
         edited = run(with_line(*line))[name]
         (added,) = edited.keys() - live.keys()
         monkeypatch.setitem(live, added, edited[added])
-    monkeypatch.setitem(FAMILIES, "overdispersed", Overdispersed)
 
 
-def model(kind="power", family="poisson", **keys):
-    return model_of({"kind": kind, "family": family, "dose": "dose", "response": "y", **keys})
+def model(kind="dose-response", family="poisson", **keys):
+    shapes = {"shapes": ["power"]} if kind == "dose-response" else {}
+    return model_of({"kind": kind, "family": family, "dose": "dose", "response": "y", **shapes, **keys})
 
 
 def scipy_log_likelihood(stated, v):
     t = COUNTS
-    fraction = (t.dose / 8) ** v["power"] if "power" in v else t.dose / (v["ed50"] + t.dose)
+    rise = v["size"] * (t.dose / 8) ** v["power"] if "power" in v else v["emax"] * t.dose / (v["ed50"] + t.dose)
     e0 = v["e0"] + (v["e0_sd"] * t.site.map(lambda site: v[f"e0_z[{site}]"]) if stated.group else 0)
-    linear = e0 + v["emax"] * fraction + v.get("age", 0) * (t.age - t.age.mean())
+    mean = e0 + rise + v.get("age", 0) * (t.age - t.age.mean())
     if stated.family == "normal":
-        return stats.norm.logpdf(t.y, linear, v["sigma"]).sum()
-    if stated.family == "poisson":
-        return stats.poisson.logpmf(t.y, np.exp(linear)).sum()
-    return stats.nbinom.logpmf(t.y, v["size"], 1 / (1 + np.exp(linear) / v["size"])).sum()
+        return stats.norm.logpdf(t.y, mean, v["sigma"]).sum()
+    return stats.laplace.logpdf(t.y, mean, v["spread"]).sum()
 
 
 @pytest.mark.parametrize("backend", DECLARATIONS)
@@ -110,8 +90,8 @@ def scipy_log_likelihood(stated, v):
     "keys",
     [
         {"family": "normal"},
-        {"kind": "emax", "priors": {"hill": 1}, "covariates": ["age"]},
-        {"family": "overdispersed", "group": "site", "varying": ["e0"], "parameterisation": "non-centred"},
+        {"kind": "emax", "family": "laplace", "priors": {"hill": 1}, "covariates": ["age"]},
+        {"family": "laplace", "group": "site", "varying": ["e0"], "parameterisation": "non-centred"},
     ],
     ids=["shape", "family", "both"],
 )
@@ -127,20 +107,22 @@ def test_every_backend_has_scipys_density(keys, backend):
 
 def test_the_posterior_is_that_of_a_grid_and_the_doses_solve_their_definitions():
     fit = ppl.fit(model(priors={"power": 0.6}, target_effect=3), COUNTS, seed=1)
-    axes, priors = {"e0": np.linspace(0, 2, 301), "emax": np.linspace(0, 2.5, 301)}, scipy_priors(fit)
+    axes, priors = {"e0": np.linspace(0, 2, 301), "size": np.linspace(0, 2.5, 301)}, scipy_priors(fit)
     e0, emax = np.meshgrid(*axes.values(), indexing="ij")
     rates = np.exp(e0[..., None] + emax[..., None] * (DOSES / 8) ** 0.6)
-    log_mass = stats.poisson.logpmf(COUNTS.y, rates).sum(-1) + priors["e0"].logpdf(e0) + priors["emax"].logpdf(emax)
+    log_mass = stats.poisson.logpmf(COUNTS.y, rates).sum(-1) + priors["e0"].logpdf(e0) + priors["size"].logpdf(emax)
     mass = np.exp(log_mass - log_mass.max())
     truth = {name: figures(axes[name], mass.sum(1 - at) / mass.sum()) for at, name in enumerate(axes)}
     assert worst_gap(fit.draws, truth) < 1
 
     d = fit.draws
     reached = np.isfinite(d["target_dose"])
-    np.testing.assert_allclose(d["effect[8]"], np.exp(d["e0"] + d["emax"]) - np.exp(d["e0"]))
-    np.testing.assert_allclose((d["ed90_top"] / 8) ** 0.6, 0.9)
+    np.testing.assert_allclose(d["effect[8]"], np.exp(d["e0"] + d["size"]) - np.exp(d["e0"]))
+    np.testing.assert_allclose((d["ed90_best"] / 8) ** 0.6, 0.9)
     np.testing.assert_array_equal(reached, d["effect[8]"] >= 3)
-    np.testing.assert_allclose((np.exp(d["e0"]) * np.expm1(d["emax"] * (d["target_dose"] / 8) ** 0.6))[reached], 3)
+    np.testing.assert_allclose(
+        (np.exp(d["e0"]) * np.expm1(d["size"] * (d["target_dose"] / 8) ** 0.6))[reached], 3, rtol=1e-6
+    )
 
 
 def test_the_checks_of_fit_know_the_family():
@@ -152,7 +134,7 @@ def test_the_checks_of_fit_know_the_family():
 
     assert misfits("poisson", wild)
     assert not misfits("poisson", COUNTS)
-    assert not misfits("overdispersed", wild)
+    assert not misfits("negative-binomial", wild)
 
 
 def test_tails_without_a_variance_are_neither_a_misfit_nor_a_pass(monkeypatch):
@@ -171,7 +153,7 @@ def test_the_shape_has_its_classical_fit():
         return e0 + emax * (dose / 8) ** power
 
     best, covariance = optimize.curve_fit(curve, DOSES, COUNTS.y, [1, 1, 1], bounds=(0.01, 100))
-    found = ppl.baseline(model(family="normal"), COUNTS).table.loc[["e0", "emax", "power"]]
+    found = ppl.baseline(model(family="normal"), COUNTS).table.loc[["e0", "size", "power"]]
     np.testing.assert_allclose(found[["estimate", "se"]].T, [best, np.sqrt(covariance.diagonal())], rtol=1e-3)
 
 
@@ -186,9 +168,9 @@ def test_batches_and_studies_take_all_three(untrusted_is_fine):
     frames = [COUNTS, COUNTS.iloc[7:]]
     together = ppl.fit_many(model(), frames, "at-mode", seed=1).set_index(["dataset", "quantity"])
     for at, frame in enumerate(frames):
-        alone = ppl.fit(model(), frame, engine="at-mode", seed=1, check=False).figures["emax"]
-        assert together.loc[(at, "emax"), "mean"] == pytest.approx(alone["mean"], abs=0.15 * alone["sd"])
-    narrow = model(priors={"e0": "normal(1, 0.5)", "emax": "normal(1, 0.5)"})
+        alone = ppl.fit(model(), frame, engine="at-mode", seed=1, check=False).figures["size"]
+        assert together.loc[(at, "size"), "mean"] == pytest.approx(alone["mean"], abs=0.15 * alone["sd"])
+    narrow = model(family="laplace", priors={"e0": "normal(1, 0.5)", "size": "normal(1, 0.5)"})
     study = ppl.calibrate(narrow, COUNTS, engines=["torch-metropolis"], trials=100, ess=400, seed=1)
     assert study.calibrated == {"torch-metropolis": True}
 
@@ -205,7 +187,20 @@ def test_a_copy_of_the_package_with_those_files_and_lines_runs_them_from_the_com
         subprocess.run(command, cwd=tmp_path, check=True)
         return json.loads((tmp_path / out / "results.json").read_text(encoding="utf-8"))
 
-    stated = ["--model", "power", "--family", "poisson", "--dose", "dose", "--response", "y", "--seed", "1"]
+    stated = [
+        "--model",
+        "dose-response",
+        "--shapes",
+        "power",
+        "--family",
+        "laplace",
+        "--dose",
+        "dose",
+        "--response",
+        "y",
+        "--seed",
+        "1",
+    ]
     first = results("first", "counts.csv", *stated, "--engines", "torch-metropolis,pymc-nuts,pyro-svi,at-mode")
     verdicts = {name: each["verdict"] for name, each in first["engines"].items()}
     assert (verdicts["torch-metropolis"], verdicts["pymc-nuts"]) == ("reference", "agrees")

@@ -48,7 +48,7 @@ def test_the_manual_covers_every_name_and_flag():
 
 
 def test_every_model_key_has_a_flag():
-    assert {*ppl.Logistic.model_fields, *ppl.Emax.model_fields} - set(FLAGS) == {
+    assert {*ppl.Logistic.model_fields, *ppl.DoseResponse.model_fields} - set(FLAGS) == {
         "kind",
         "priors",
         "trials",

@@ -19,7 +19,7 @@ from ppl_models.families.named import NamedFamily
 
 Variables = Mapping[str, Array]
 Near = tuple[Variable, Variable] | None  # where a real parameter is expected, and how widely
-PYMC = Maths(pt.exp, pt.expm1, pt.log, pt.sigmoid, pt.softplus, pt.where, pt.sum)
+PYMC = Maths(pt.exp, pt.expm1, pt.log, pt.sigmoid, pt.softplus, pt.where, pt.sum, lambda a, b: pt.sum(a * b))
 
 
 def declare_inputs(inputs: Inputs) -> dict[str, Array]:

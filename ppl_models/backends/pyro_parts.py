@@ -16,7 +16,7 @@ from ppl_models.core import Block, HalfNormal, LogNormal, Normal, Parameter, Pri
 from ppl_models.core.priors import arguments, undeclared
 from ppl_models.families.named import NamedFamily
 
-PYRO = replace(TORCH, total=torch.sum)  # a Pyro model is written for one point
+PYRO = replace(TORCH, total=torch.sum, dot=torch.dot)  # a Pyro model is written for one point
 PRIORS = {Normal: dist.Normal, LogNormal: dist.LogNormal, HalfNormal: dist.HalfNormal, StudentT: dist.StudentT}
 
 

@@ -32,7 +32,13 @@ Device = str | torch.device
 Blocks = dict[str, Tensor]
 Tensors = Mapping[str, Tensor]
 _total = partial(torch.sum, dim=1, keepdim=True)
-TORCH = Maths(torch.exp, torch.expm1, torch.log, torch.sigmoid, lambda x: -logsigmoid(-x), torch.where, _total)
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return a.mT @ b if a.shape[-1] == 1 else _total(a * b)
+
+
+TORCH = Maths(torch.exp, torch.expm1, torch.log, torch.sigmoid, lambda x: -logsigmoid(-x), torch.where, _total, _dot)
 
 
 class TorchPriors:

@@ -20,6 +20,7 @@ class Maths:
     softplus: Callable[[Array], Array]  # log(1 + exp(x))
     where: Callable[[Array, Array, Array], Array]
     total: Callable[[Array], Array]  # the sum of a vector's entries
+    dot: Callable[[Array, Array], Array]  # of two vectors
 
     def logit(self, p: Array) -> Array:
         return self.log(p / (1 - p))
@@ -32,5 +33,5 @@ class Maths:
 
 
 NUMPY = Maths(
-    np.exp, np.expm1, np.log, lambda x: scipy.special.expit(x), lambda x: np.logaddexp(0, x), np.where, np.sum
+    np.exp, np.expm1, np.log, lambda x: scipy.special.expit(x), lambda x: np.logaddexp(0, x), np.where, np.sum, np.dot
 )

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 
 import numpy as np
+import pyro
 import torch
 
 from ppl_models.core import InputError, Outline, listed
@@ -18,7 +19,8 @@ def start(job: Job, random: np.random.Generator, function: Callable[[object, int
     outline = job.problem.outline
 
     def draw(count: int) -> BareDraws:
-        with torch.inference_mode(False), torch.enable_grad():
+        store = pyro.get_param_store()  # in which one call must not leave the next a head start
+        with torch.inference_mode(False), torch.enable_grad(), store.scope(copy.deepcopy(store.get_state())):
             result = function(copy.deepcopy(job.data), count, int(random.integers(2**31)))
         try:
             found = read_draws(_as_one_chain(result), {*map(stem, outline.scales)})

@@ -5,6 +5,7 @@ import numpy as np
 from ppl_models.core import Array, HalfNormal, Parameter, Prior
 from ppl_models.data.rows import Arms, Arrays
 from ppl_models.families.binomial import Events
+from ppl_models.families.family import Observations
 from ppl_models.families.named import Distribution, NamedFamily
 
 DISPERSION = HalfNormal(0.5)
@@ -25,6 +26,10 @@ class BetaBinomial(NamedFamily, Events):
             pymc=("BetaBinomial", {"alpha": a, "beta": b, "n": trials}),
             scipy=("betabinom", {"a": a, "b": b, "n": trials}),
         )
+
+    def observations(self, linear: np.ndarray, rows: Arrays, parameter: Parameter) -> Observations:
+        """SciPy draws only from whole numbers of trials that are stored as such."""
+        return super().observations(linear, rows | {"weight": rows["weight"].astype(np.int64)}, parameter)
 
     def reduce(self, rows: Arrays) -> Arrays:
         return super().reduce(rows) | {"typical": (rows["weight"] ** 2).sum(1) / rows["weight"].sum(1)}

@@ -35,6 +35,7 @@ class Correlated(Normal):
         whitening, ones = rows["whitening"], np.ones_like(rows["weight"])
         arms = Family.reduce(self, rows) | {"estimate": rows["outcome"], "whitening": whitening, "weight": ones}
         arms |= {"outcome": np.matmul(whitening, rows["outcome"][..., None])[..., 0], "sigma": ones[:, 0]}
+        arms["inverse"] = whitening.swapaxes(1, 2) @ whitening
         constant = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(1)
         return arms | {"count": ones.sum(1), "normaliser": -ones.sum(1) * np.log(2 * np.pi) / 2, "constant": constant}
 
@@ -46,7 +47,10 @@ class Correlated(Normal):
 
     def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Each estimate's precision, given the others."""
-        return arms["estimate"], (arms["whitening"] ** 2).sum(-2)
+        return arms["estimate"], arms["inverse"].diagonal(axis1=-2, axis2=-1).copy()
+
+    def weighted(self, values: Array, arms: Mapping[str, Array], parameter: Parameter) -> Array:
+        return arms["inverse"] @ values
 
     def residuals(self, arms: Arrays, linear: np.ndarray, slopes: list[float]) -> np.ndarray:
         return arms["outcome"] - self.whitened(linear, arms)

@@ -186,6 +186,10 @@ class Family(ABC):
         """Of a working response with a precision of 1."""
         return 1.0
 
+    def weighted(self, values: Array, arms: Mapping[str, Array], parameter: Parameter) -> Array:
+        """One for each arm, times the working response's `precision`."""
+        return arms["precision"] * values
+
     def is_nearly_linear(self, arms: Arrays) -> bool:
         """Whether a straight line through the working response comes close to the fit."""
         return False

@@ -40,6 +40,9 @@ class Scattered(NamedFamily, Response):
     def sigma(self, parameter: Parameter) -> Array:
         return parameter("levels") @ parameter("sigma") if self.levels else parameter("sigma")
 
+    def weighted(self, values: Array, arms: Mapping[str, Array], parameter: Parameter) -> Array:
+        return arms["precision"] / self.sigma(parameter) ** 2 * values
+
     def one_hot(self, level: np.ndarray) -> Arrays:
         return {"levels": np.eye(len(self.levels))[level]} if self.levels else {}
 
@@ -73,15 +76,6 @@ class NormalByDose(Scattered):
     def remainder(self, maths: Maths, arms: Mapping[str, Array], parameter: Parameter) -> Array:
         sigma = self.sigma(parameter)
         return arms["constant"] - maths.total(arms["spare"] * maths.log(sigma) + arms["squares"] / (2 * sigma * sigma))
-
-    def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """Each dose's variance is its own, with a little of the response's so that it is never zero."""
-        doses, weight = Arms(arms, "level"), arms["weight"]
-        deviations = arms["outcome"] - doses.of_rows(doses.mean(arms["outcome"]))
-        squares, freedom = doses.total(arms["squares"] + weight * deviations**2), (doses.weight - 1).clip(0)
-        whole = np.ptp(arms["outcome"], axis=1, keepdims=True) ** 2 + squares.sum(1, keepdims=True) / weight.sum()
-        variance = (squares + whole * np.where(freedom > 0, 1e-8, 0.1)) / freedom.clip(1)
-        return arms["outcome"], weight / doses.of_rows(variance)
 
     def observations(self, linear: np.ndarray, rows: Arrays, parameter: Parameter) -> Observations:
         return NormalRows(linear, rows, self.sigma_of(rows, parameter))

@@ -51,12 +51,6 @@ class StudentT(Scattered):
             weight = present * (ROUGH_NU + 1) / (ROUGH_NU + squares / variance.clip(1e-300))
         return outcome, weight
 
-    def working_variance(self, parameter: Parameter) -> Array:
-        return parameter("sigma") ** 2
-
-    def is_nearly_linear(self, arms: Arrays) -> bool:
-        return not self.levels
-
     def observations(self, linear: np.ndarray, rows: Arrays, parameter: Parameter) -> Observations:
         nu, sigma = parameter("nu"), self.sigma_of(rows, parameter)
         return StudentRows(linear, rows, scipy.stats.t(nu, linear, sigma), False, nu, sigma)
@@ -78,4 +72,17 @@ class StudentRows(ScipyRows):
         scores = -np.sign(residual) * scipy.special.ndtri(scipy.special.stdtr(self.nu, -np.abs(residual)).clip(1e-300))
         sigma = self.sigma.mean(-1, keepdims=True)
         outcome = self.linear.mean(-1, keepdims=True) + sigma * scores.mean(-1, keepdims=True)
-        return NormalRows(self.linear, self.rows | {"outcome": outcome}, self.sigma)
+        return Scores(self.linear, self.rows | {"outcome": outcome}, self.sigma, self)
+
+
+@dataclass(frozen=True)
+class Scores(NormalRows):
+    """How wild one row is, the Student-t itself says, with that row left in: it may be all that shows the tails."""
+
+    source: StudentRows
+
+    def log_likelihood(self) -> np.ndarray:
+        return np.zeros_like(self.linear)
+
+    def tails(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.source.tails()

@@ -65,9 +65,7 @@ class Sampling:
 
     @cached_property
     def _line(self) -> Line:
-        x, weight, weighted = self.curve(self.dose, self), self.arms["precision"], self.arms["weighted_response"]
-        sums = pt.sum(weight * x), pt.sum(weighted * x), pt.sum(weight * x * x)
-        return Line(*sums, self.form.family.working_variance(self), self.arms)
+        return Line(PYMC, self.curve(self.dose, self), self.form.family, self.arms, self)
 
     def _of_groups(self, name: str) -> Variable:
         """Near each group's own estimate, shrunk as the sd would shrink it, so that NUTS meets neither funnel."""

@@ -15,6 +15,7 @@ from ppl_models.checks.diagnostics import MIN_ESS, approximation_tests, is_weigh
 from ppl_models.core import INTERVAL
 from ppl_models.core.records import NEGLIGIBLE
 from ppl_models.data.rows import Arrays
+from ppl_models.engines import METROPOLIS
 from ppl_models.engines.engine import Approximation, BareDraws, Chains, Draws, Engine, Job
 from ppl_models.models.averaged import parts_of
 from ppl_models.models.regression import Regression
@@ -23,6 +24,7 @@ from ppl_models.running.averaging import Average, average, require
 
 DRAWS_PER_ESS = 2.5
 ATTEMPTS, OWN_ATTEMPTS, GROWTH = 5, 3, 2
+LONG_RUN, LONG_CHAINS = 8_000, 8  # a rerun makes its chains longer, since more of them would not mend an R-hat
 METHODS_GROWTH = 8  # a user's chains may be of any stickiness
 DOOMED = 0.8  # the share of reruns that fail again, if the sampler does not suit a user's model
 VALUES_PER_CHUNK = {"cpu": 2**22, "cuda": 2**28}
@@ -117,7 +119,8 @@ class Batch:
 
 def _draw(engine: Engine, problem: Problem, seed: Sequence[int], count: int, device: str, data_of: DataOf) -> Draws:
     if engine.backend == "torch":
-        return engine.start(Job(problem, device), seed, {})(count)
+        options = {"chains": LONG_CHAINS} if engine == METROPOLIS and count >= LONG_RUN else {}
+        return engine.start(Job(problem, device), seed, options)(count)
     each = []
     for at in range(problem.datasets):
         one = problem.take([at])

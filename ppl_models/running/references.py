@@ -48,7 +48,7 @@ def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], c
         record = Record(np.stack([fit.draws[name] for name in outline.parameters]))
         if task.survey.is_possible(record):
             whole = replace(task.answer(record), divergences=fit.divergences, known_doubts=fit.known_doubts or None)
-            return _checked(replace(whole, files=fit.files), task)
+            return checked(replace(whole, files=fit.files), task)
         fit.known_doubts = [IMPOSSIBLE]
     fit = matching.with_derived(fit, task.derived)
     if lacking := [name for name in chosen if name not in fit.draws]:
@@ -56,13 +56,14 @@ def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], c
     return fit
 
 
-def _checked(reference: Kind, task: Task[Kind]) -> Kind:
+def checked(reference: Kind, task: Task[Kind]) -> Kind:
     """Draws of another model pass every diagnostic. So before they decide anything, a short run checks them."""
     if reference.challenge(task.survey):
         return reference
     run = first_trusted(task, METROPOLIS, Request({}, BULK_DRAWS))
     run = run if run.trusted else first_trusted(task, HMC, Request({}, BULK_DRAWS // 2))
-    agreement = Judge(quantities=run.draws.parameters).between(reference, run) if run.trusted else None
+    shared = [name for name in run.draws.parameters if name in reference.draws]
+    agreement = Judge(quantities=shared).between(reference, run) if run.trusted else None
     if agreement and agreement.verdict == "differs":
         gap = describe_gap(agreement.culprits[0])
         reference.known_doubts = [Doubt("dispute", f"it is not this model's posterior: against {run.engine}, {gap}")]

@@ -6,26 +6,25 @@ call after another, and so keeps what it has imported and compiled.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
-from types import ModuleType
 from typing import TypeVar
 
-import cloudpickle
 import torch
 
-import ppl_models
-from ppl_models.core import InputError, described
+from ppl_models.core import InputError, Keys, described
+from ppl_models.studies.sending import CannotTravel, borrowing, packed, users_modules
 
 Result = TypeVar("Result")
 IDLE_SECONDS, LOOK_SECONDS = 30, 0.2
-INSTALLED = ("site-packages", "dist-packages", os.path.dirname(os.__file__), os.path.dirname(ppl_models.__file__))
 _idle: dict["Worker", threading.Timer] = {}
 _turn = threading.Lock()
 _parent: Connection | None = None  # in a worker
@@ -37,10 +36,6 @@ class Crashed(Exception):
 
 class TimedOut(Exception):
     """A `limited` block took too long."""
-
-
-class CannotTravel(Exception):
-    """The call holds something that cannot be sent to another process, such as an open connection."""
 
 
 class Worker:
@@ -63,9 +58,12 @@ class Worker:
             while self.process.poll() is None:
                 if self.connection.poll(LOOK_SECONDS):
                     kind, content = self.connection.recv()
-                    if kind != "limit":
+                    if kind == "import":
+                        self.connection.send_bytes(packed(sys.modules[content]))
+                    elif kind == "limit":
+                        deadline = None if content is None else time.monotonic() + content
+                    else:
                         return kind, content
-                    deadline = None if content is None else time.monotonic() + content
                 elif deadline and time.monotonic() > deadline:
                     raise TimedOut
         status = self.process.wait()
@@ -78,7 +76,10 @@ class Worker:
 
 def isolated(function: Callable[[], Result]) -> Result:
     """Its result, or its InputError. It may also raise Crashed, TimedOut or CannotTravel."""
-    call = _packed((function, torch.get_default_dtype(), torch.get_num_threads()))
+    if os.name != "posix":
+        raise CannotTravel("this system cannot hand a pipe to another process")
+    settings = torch.get_default_dtype(), torch.get_num_threads(), trained_parameters()
+    call = packed((packed((function, *settings)), list(users_modules())))
     worker = _take_idle() or Worker()
     try:
         kind, content = worker.answer(call)
@@ -107,29 +108,10 @@ def close_idle(only: Worker | None = None) -> None:
         worker.close()
 
 
-def _packed(call: object) -> bytes:
-    """The user's modules go by value, since a fresh import would lack what their program has set since."""
-    if os.name != "posix":
-        raise CannotTravel("this system cannot hand a pipe to another process")
-    with _turn:
-        registered = cloudpickle.list_registry_pickle_by_value()
-        theirs = [each for name, each in [*sys.modules.items()] if name not in registered and _is_users(name, each)]
-        try:
-            for module in theirs:
-                cloudpickle.register_pickle_by_value(module)
-            return cloudpickle.dumps(call)
-        except Exception as error:
-            raise CannotTravel(described(error)) from None
-        finally:
-            for module in theirs:
-                cloudpickle.unregister_pickle_by_value(module)
-
-
-def _is_users(name: str, module: object) -> bool:
-    if type(module) is not ModuleType or module.__name__ != name:
-        return False
-    file = str(vars(module).get("__file__"))
-    return file.endswith(".py") and not any(place in file for place in INSTALLED)
+def trained_parameters() -> Keys | None:
+    """What Pyro's global store holds, if anything. A user's code may read it."""
+    state = sys.modules["pyro"].get_param_store().get_state() if "pyro" in sys.modules else None
+    return state if state and state["params"] else None
 
 
 @contextmanager
@@ -155,18 +137,28 @@ def serve(pipe: int) -> None:
 
 
 def _next_answer(connection: Connection) -> tuple[str, object]:
+    def borrow(name: str) -> object:
+        connection.send(("import", name))
+        return connection.recv()
+
     try:
-        function, dtype, threads = connection.recv()
+        call, modules = connection.recv()
     except EOFError:
         os._exit(0)
-    except Exception as error:
-        return "unread", described(error)
-    torch.set_default_dtype(dtype)
-    torch.set_num_threads(threads)
-    try:
-        return "result", function()
-    except Exception as error:
-        return "refused" if isinstance(error, InputError) else "raised", described(error)
+    with borrowing(modules, borrow):
+        try:
+            function, dtype, threads, parameters = pickle.loads(call)  # noqa: S301 - from the process that made this one
+        except Exception as error:
+            return "unread", described(error)
+        torch.set_default_dtype(dtype)
+        torch.set_num_threads(threads)
+        try:
+            with import_module("pyro").get_param_store().scope(parameters) if parameters else nullcontext():
+                return "result", function()
+        except pickle.PicklingError as error:  # it starts processes of its own, which cannot find its functions
+            return "unread", described(error)
+        except Exception as error:
+            return "refused" if isinstance(error, InputError) else "raised", described(error)
 
 
 def _end_with_parent() -> None:

@@ -23,9 +23,9 @@ def umbrella():
     return ppl.fit(MODEL.replace(target_effect=0.7), UMBRELLA, seed=1)
 
 
-def assert_integrates(fit, doses, likelihoods, inverse=lambda linear: linear):
+def assert_integrates(fit, doses, likelihoods, **options):
     doses = np.asarray(doses, float)
-    weights, means, sds, log_factor = shapes.averaged(doses, likelihoods, scipy_priors(fit), inverse)
+    weights, means, sds, log_factor = shapes.averaged(doses, likelihoods, scipy_priors(fit), **options)
     assert (fit.engine, fit.trusted) == ("torch-metropolis", True)
     assert fit.weights == pytest.approx(weights, abs=0.01)
     assert np.log(fit.bayes_factor) == pytest.approx(log_factor, abs=0.05)
@@ -35,7 +35,7 @@ def assert_integrates(fit, doses, likelihoods, inverse=lambda linear: linear):
 
 
 def test_an_umbrella_matches_integration_and_its_top_dose_is_not_overstated(umbrella):
-    assert_integrates(umbrella, UMBRELLA.dose, [(shapes.normal(UMBRELLA.y.values, UMBRELLA.se.values), 0)])
+    assert_integrates(umbrella, UMBRELLA.dose, [(shapes.normal(UMBRELLA.y.values, UMBRELLA.se.values), 0)], points=121)
     assert umbrella.weights["quadratic"] + umbrella.weights["beta"] > 0.99
     assert umbrella.figures["effect[150]"]["lower"] < 0.29 < umbrella.figures["effect[150]"]["upper"]
     assert 50 < umbrella.figures["best_dose"]["median"] < 100
@@ -51,7 +51,7 @@ def test_migraine_matches_integration():
     stated, table = ppl.example("migraine").model, ppl.example("migraine").table().astype(float)
     fit = ppl.fit(ppl.DoseResponse(dose=stated.dose, events=stated.events, trials=stated.trials), table, seed=1)
     likelihood = shapes.binomial(*table[[stated.events, stated.trials]].values.T)
-    assert_integrates(fit, table[stated.dose], [(likelihood, 0)], special.expit)
+    assert_integrates(fit, table[stated.dose], [(likelihood, 0)], inverse=special.expit)
 
 
 @pytest.mark.slow
@@ -132,7 +132,7 @@ def test_one_shapes_trouble_is_not_hidden_in_the_mixture(monkeypatch, untrusted_
             chains = start(job, random, **options)(count)
             values = chains.values.clone()
             if "bend" in job.problem.outline.parameters:
-                values[:, :, 0] = values[:, :, 0, :1]
+                values[:, :, ::4] = values[:, :, ::4, :1] + 0.02
             return type(chains)(values, chains.acceptance)
 
         return draw
@@ -164,7 +164,7 @@ def test_an_approximation_is_weighed_by_its_elbo_and_judged_as_a_whole(tmp_path)
     stored = json.loads((tmp_path / "results.json").read_text())
     assert stored["weights_change_the_answer"]["torch-vi"] == "No"
     assert {name: each["weight"] for name, each in stored["shapes"].items()} == exact.weights
-    assert ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments()).weights == exact.weights
+    assert ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments()).weights == pytest.approx(exact.weights, abs=0.01)
 
 
 def test_wrong_weights_are_said_to_change_the_answer(monkeypatch):

@@ -5,10 +5,13 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
+import pyro
 import pytest
+import torch
 from scipy import stats
 
 import ppl_models as ppl
@@ -135,6 +138,36 @@ def test_nothing_agrees_with_a_reference_that_is_not_the_posterior():
     assert "Does every problem have a reference? No" in str(found)
 
 
+def test_an_approximation_is_no_reference():
+    found = quick(["laplace"], ppl.Case(LINE, DATA, ppl.fit(LINE, DATA, engine="laplace", seed=1)))
+    assert list(found.table["verdict"]) == ["inconclusive"]
+
+
+def test_a_tolerance_overrides_only_itself():
+    case = ppl.Case(LINE, DATA, exact, tolerances={"mean": 0.02})
+    found = quick([ppl.Method("nearly", method(shift=0.012))], case, tolerances={"sd": 1.2})
+    assert "0.02 sd for a mean, a factor of 1.2" in found.methods
+    assert found.table["verdict"][0] != "agrees"
+
+
+@pytest.mark.slow
+def test_a_column_that_only_the_method_reads_and_a_shorter_limit_are_new_runs(tmp_path):
+    def reading(data, draws, seed):
+        time.sleep(data["pause"][0])
+        return {"centred_intercept": np.random.default_rng(seed).normal(data["centre"][0], 0.2, draws)}
+
+    model, engine = ppl.Logistic(outcome="y", predictors=[]), ppl.Budget(ppl.Method("reading", reading), draws=40_000)
+    table = pd.DataFrame({"y": [0, 1] * 50, "centre": 0.0, "pause": 0.5})
+    found = [quick([engine], (model, table.assign(centre=centre)), out=tmp_path) for centre in (0, 1)]
+    found.append(quick([engine], (model, table), out=tmp_path, isolate=True, time_limit=0.01))
+    assert [each.table["verdict"][0] for each in found] == ["agrees", "differs", "timed out"]
+
+
+def test_a_budget_that_its_engine_refuses_is_bad_input():
+    with pytest.raises(ppl.InputError, match="chains=0: chains"):
+        quick(["torch-metropolis@chains=0"])
+
+
 def stored(out):
     return {path: path.stat().st_mtime_ns for path in out.glob("chunks/*/*.npz")}
 
@@ -173,6 +206,10 @@ def test_only_what_is_new_or_changed_or_failed_runs_again(tmp_path):
         ({"engines": ["pyro-svi@steps=many"]}, "must be a number"),
         ({"engines": ["laplace@draws=1"]}, "draws"),
         ({"engines": [ppl.Method("a", method()), ppl.Method("a", method(2))]}, "Two of the engines"),
+        ({"engines": ["laplace@draws=100@draws=200"]}, "twice"),
+        ({"engines": [ppl.Budget(ppl.Method("a", method()), steps=3)]}, "is its `draws`"),
+        ({"problems": {"mine": ppl.Case(LINE, DATA, {"a": exact(4_000, 1)["a"]})}}, "lacks the model's b"),
+        ({"problems": {"mine": ppl.Case(LINE, DATA, lambda: 1)}}, "'mine'.*draws, seed"),
         ({"seeds": 0}, "seeds"),
         ({"time_limit": -1}, "positive"),
         ({"time_limit": 5, "isolate": False}, "only another process"),
@@ -209,8 +246,45 @@ def test_a_crash_or_a_time_limit_costs_one_cell(tmp_path):
 @pytest.mark.slow
 def test_a_method_that_cannot_travel_runs_here():
     lock = threading.Lock()
-    found = quick([ppl.Method("locked", lambda *given: lock and method()(*given))], isolate=True)
-    assert list(found.table["verdict"]) == ["agrees"]
+    locked = ppl.Method("locked", lambda *given: lock and method()(*given))
+    with pytest.warns(UserWarning, match="a crash would end"):
+        assert list(quick([locked], isolate=True).table["verdict"]) == ["agrees"]
+    with pytest.raises(ppl.InputError, match="locked cannot be sent"):
+        quick([locked], isolate=True, time_limit=9)
+
+
+@pytest.mark.slow
+def test_the_other_process_sees_the_users_program_as_it_stands(tmp_path, monkeypatch):
+    (tmp_path / "knobs.py").write_text(
+        "import functools\nSHIFT = 0\n@functools.cache\ndef shift():\n    return SHIFT\n", encoding="utf-8"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    import knobs
+
+    knobs.SHIFT = 0.5
+
+    def importing(*given):
+        import knobs
+
+        return method(shift=knobs.shift())(*given)
+
+    own = {"importing": importing, "trained": lambda *given: method(shift=pyro.param("shift").item())(*given)}
+    with pyro.get_param_store().scope(), warnings.catch_warnings(action="error", category=UserWarning):
+        pyro.param("shift", torch.tensor(0.5))
+        found = quick([ppl.Method(*each) for each in own.items()], isolate=True, time_limit=60)
+    del sys.modules["knobs"]
+    assert list(found.table["verdict"]) == ["differs", "differs"]
+
+
+def test_no_run_starts_from_the_last_ones_training():
+    def learning(*given):
+        shift = pyro.param("shift", torch.tensor(0.5))
+        found = method(shift=shift.item())(*given)
+        shift.data.zero_()
+        return found
+
+    assert list(quick([ppl.Method("learning", learning)], seeds=2).table["verdict"]) == ["differs", "differs"]
+    assert "shift" not in pyro.get_param_store()
 
 
 @pytest.mark.slow

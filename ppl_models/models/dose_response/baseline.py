@@ -29,7 +29,8 @@ class PooledFit:
         self.observed, self.weight = self.family.working_response(self.arms)
         numbers = {name: value for name, value in stated.items() if isinstance(value, float)}
         self.fixed = {name: value for name, value in numbers.items() if name not in self.groups.varied}
-        self.sigma = self.fixed.get("sigma") if self.family.one_scatter else 1.0  # None if it must be estimated
+        known = self.family.discrete or self.family.outcome.has_errors
+        self.sigma = 1.0 if known else self.fixed.get("sigma")  # None if it must be estimated
 
         search, self.logged = self.shape.search(doses[doses > 0]), self.shape.positive
         self.height, self.control = self.shape.height, ["comparator"] if "control" in self.arms else []
@@ -96,7 +97,8 @@ class PooledFit:
             left += np.sum((y - x @ steps[-1]) ** 2)
         if self.sigma is None:
             freedom = self.subjects - np.size(steps)
-            noise = (left + self.arms.get("scatter_y", [0])[-1] ** 2) / freedom if freedom > 0 else np.inf
+            within = self.arms["scatter_y"][-1] ** 2 if self.family.has_sigma else np.sum(self.arms.get("squares", 0))
+            noise = (left + within) / freedom if freedom > 0 else np.inf
         else:
             noise = self.sigma**2
         start, unit = np.array([self.start[name] for name in varied]), self.unit[columns]

@@ -22,7 +22,19 @@ from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
 from ppl_models.shapes.one_of import PICK, OneOf
 
-PER_ARM = (*COMMON, "x", "outcome", "weight", "levels", "squares", "spare", "estimate", "whitening", *ridge.PER_ARM)
+PER_ARM = (
+    *COMMON,
+    "x",
+    "outcome",
+    "weight",
+    "levels",
+    "squares",
+    "spare",
+    "estimate",
+    "whitening",
+    "inverse",
+    *ridge.PER_ARM,
+)
 RICH = 4.0  # the variance between groups, in variances of one group's estimate, above which to centre
 
 
@@ -104,8 +116,7 @@ class Curve:
         if not (isinstance(e0, Prior) and isinstance(height, Prior)) or self.groups.labels:
             return arms
         if e0.bounds == height.bounds == (-math.inf, math.inf) and family.is_nearly_linear(arms):
-            response, precision = family.working_response(arms)
-            arms |= ridge.ridge_data(response, precision * (1 - arms.get("control", 0)), e0, height)
+            arms |= ridge.ridge_data(*family.working_response(arms), e0, height)
         return arms
 
     def pymc_inputs(self, observed: Observed, priors: Priors) -> Inputs:

@@ -67,11 +67,10 @@ class CurveInTorch(InTorch):
     def _on_ridge(self, straight: Tensor) -> tuple[Tensor, Blocks, Tensor, Line]:
         """The first two coordinates count standard errors from the line. The others are as they were."""
         others = self.priors.constrain(straight)
-        blocks, weight, weighted = self.priors.blocks(others), self.arms["precision"], self.arms["weighted_response"]
+        blocks = self.priors.blocks(others)
         value = (self.arms | blocks).__getitem__
         x = self.curve(self.dose, value)
-        sums = weight.mT @ x, weighted.mT @ x, weight.mT @ (x * x)
-        line = Line(*sums, self.form.family.working_variance(value), self.arms)
+        line = Line(TORCH, x, self.form.family, self.arms, value)
         emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
         e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
         return others[:, 2:], blocks | {"e0": e0, self.height: emax}, x, line

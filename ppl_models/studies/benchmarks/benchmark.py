@@ -3,15 +3,15 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from numbers import Real
 from operator import methodcaller
 from os import PathLike
 from pathlib import Path
 
 from ppl_models.checks.agreement import Tolerances
-from ppl_models.core import InputError, whole_number
+from ppl_models.core import InputError, described, whole_number
 from ppl_models.core.elements import stem
 from ppl_models.engines import Chosen
 from ppl_models.files.folder import Folder
@@ -22,7 +22,7 @@ from ppl_models.studies import chunks, isolation
 from ppl_models.studies.benchmarks.case import Case, case_of
 from ppl_models.studies.benchmarks.entries import Budget, Entry, entries_of
 from ppl_models.studies.benchmarks.findings import Findings, Problem
-from ppl_models.studies.benchmarks.reference import Reference
+from ppl_models.studies.benchmarks.reference import Reference, require_every_parameter
 from ppl_models.studies.benchmarks.result import FILES, Benchmark
 from ppl_models.studies.benchmarks.runs import NOT_APPLICABLE, Bound, ReferenceChunk, RunChunk, as_row
 from ppl_models.studies.fingerprint import fingerprint
@@ -82,10 +82,13 @@ def benchmark(
 
         runs, places = {}, {}
         codes = {entry.label: entry.engine.own and digest(entry.engine.settings) for entry in entries}
+        trained = isolation.trained_parameters()
         for name, (_, bound) in cases.items():
             against = hashlib.sha256(references[name].values.tobytes()).hexdigest()
             for entry in filter(bound.allows, entries):
-                place = store(**known[name], reference=against, engine=entry.label, code=codes[entry.label])
+                # The user's own code may read what the model does not: other columns, and Pyro's parameters.
+                read = {"read": digest(bound.data, trained and trained["params"])} if entry.engine.own else {}
+                place = store(**known[name], **read, reference=against, engine=entry.label, code=codes[entry.label])
                 for at in range(seeds):
                     runs[name, entry.label, at] = run = RunChunk(
                         bound, entry, references[name], _nth(seed, at), time_limit
@@ -121,13 +124,20 @@ def _check(problems: object, runs_each: int, time_limit: object, isolate: bool) 
             raise InputError("A time limit needs `isolate`, since only another process can be stopped.")
 
 
-def _bound(name: str, given: object, tolerances: object) -> tuple[Case, Bound]:
+@contextmanager
+def _naming(problem: str) -> Iterator[None]:
     try:
+        yield
+    except InputError as error:
+        raise InputError(f"The problem {problem!r}: {error}") from None
+
+
+def _bound(name: str, given: object, tolerances: object) -> tuple[Case, Bound]:
+    """Those `tolerances` that are stated override the problem's own."""
+    with _naming(name):
         case = case_of(given)
         problem, rule = prepare(case.model, case.data, case.candidates, case.decision)
-        allowed = Tolerances.of(case.tolerances if tolerances is None else tolerances)
-    except InputError as error:
-        raise InputError(f"The problem {name!r}: {error}") from None
+        allowed = Tolerances.of(case.tolerances).replace(**Tolerances.of(tolerances).model_dump(exclude_unset=True))
     return case, Bound(problem, rule, case.data, allowed, str(case.difficulty))
 
 
@@ -135,8 +145,16 @@ def _given(name: str, case: Case, bound: Bound, seed: int) -> Sample | None:
     """The reference that was handed in, read now so that a changed file is another reference."""
     if case.reference is None:
         return None
-    source = case.reference(EXACT_DRAWS, seed % 2**31) if callable(case.reference) else case.reference
-    return as_sample(Sample, f"reference of {name}", source, {*map(stem, bound.problem.outline.parameters)})
+    with _naming(name):
+        try:
+            source = case.reference(EXACT_DRAWS, seed % 2**31) if callable(case.reference) else case.reference
+        except Exception as error:
+            raise InputError(
+                f"Its reference, called as a function of (draws, seed), raised {described(error)}"
+            ) from error
+        draws = as_sample(Sample, "reference", source, {*map(stem, bound.problem.outline.parameters)})
+        require_every_parameter(draws, bound.problem.outline)
+    return draws
 
 
 def _not_applicable(entry: Entry) -> dict[str, object]:

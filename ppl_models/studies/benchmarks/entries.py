@@ -48,12 +48,18 @@ def _entry(given: object) -> Entry:
     if isinstance(chosen, str):
         chosen, *stated = (part.strip() for part in chosen.split("@"))
         for name, _, value in (each.partition("=") for each in stated):
-            options.setdefault(name.strip(), value)
+            if name.strip() in options:
+                raise InputError(f"A budget of {chosen} states {name.strip()!r} twice.")
+            options[name.strip()] = value
     engine = engine_named(chosen)
     engine.require_installed()
     numbers = {name: _number(name, options[name]) for name in sorted(options)}
     if "draws" in numbers:
         whole_number("draws", numbers["draws"], 16, 10**8)
+    if engine.is_method and numbers.keys() - {"draws"}:
+        raise InputError(
+            f"A Method's budget is its `draws`. For another setting of {engine.name}, make another Method."
+        )
     engine.require_options(numbers.keys() - {"draws"})
     return Entry(engine, numbers)
 

@@ -7,14 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from ppl_models.core import Scale, in_words
+from ppl_models.core import InputError, Outline, Scale, in_words, listed
 from ppl_models.data.rows import Arrays
 from ppl_models.engines.engine import Job
+from ppl_models.results.matching import aligned
 from ppl_models.results.pairing import Judge
 from ppl_models.results.quantities import Quantities
 from ppl_models.results.sample import Sample
 from ppl_models.running.panel import Panel
-from ppl_models.running.references import reference_fit
+from ppl_models.running.references import checked, reference_fit
 from ppl_models.running.run import Task
 
 AIM = 20_000  # an ESS at which the reference's error is a small part of any tolerance
@@ -60,13 +61,24 @@ def decided(fit: Sample) -> dict[str, str]:
 
 def handed_in(task: Task[Sample], draws: Sample, exact: bool) -> Reference:
     """It must pass its diagnostics and the survey, and not be contradicted by a short run of a sampler."""
-    fit, source = reference_fit(task, draws, {}, ()), "exact draws" if exact else "handed in"
+    source = "exact draws" if exact else "handed in"
+    if not draws.sampler:
+        return Reference(Facts(source, objection="The reference is an approximation, and so may be wrong itself."))
+    fit = reference_fit(task, draws, {}, ())
     assert fit
+    fit = fit if fit.origin else checked(fit, task)  # its parameters are in other terms, which the survey cannot read
     if not fit.trusted:
         return Reference(Facts(source, objection=f"The reference cannot be trusted: {'; '.join(fit.doubts)}."))
-    if not fit.origin:
-        return _kept(task, fit, source, "its diagnostics only, since it lacks some of the parameters")
-    return _kept(task, fit, source, "its diagnostics and the survey; no trusted sampler contradicts it")
+    survey = " and the survey" if fit.origin else ""
+    return _kept(task, fit, source, f"its diagnostics{survey}; no trusted sampler contradicts it")
+
+
+def require_every_parameter(draws: Sample, outline: Outline) -> None:
+    """Or else a method could agree, whatever it made of the others."""
+    has = aligned(draws, outline.scales).draws
+    in_other_terms = [name for name, (_, terms) in outline.sums.items() if all(term in has for term in terms)]
+    if lacking := [name for name in outline.moving if name not in has and name not in in_other_terms]:
+        raise InputError(f"Its reference lacks the model's {listed(lacking)}. It has {listed(has)}.")
 
 
 def computed(task: Task[Sample], judge: Judge) -> Reference:

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import math
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +21,8 @@ from ppl_models.studies.benchmarks.entries import Entry
 from ppl_models.studies.benchmarks.measures import Row, measure
 from ppl_models.studies.benchmarks.reference import Facts, Reference, computed, handed_in
 from ppl_models.studies.chunks import Failures
-from ppl_models.studies.isolation import CannotTravel, Crashed, TimedOut, isolated
+from ppl_models.studies.isolation import Crashed, TimedOut, isolated
+from ppl_models.studies.sending import CannotTravel
 
 FAILED, TIMED_OUT, NOT_APPLICABLE = "failed", "timed out", "not applicable"
 
@@ -91,13 +94,18 @@ class RunChunk:
         except TimedOut:
             message = f"It was stopped after {self.limit:g} s."
             return as_arrays({"verdict": TIMED_OUT, "message": message, "limit": self.limit}), {}
+        except CannotTravel as error:
+            cause = f"A time limit needs another process, to which {self.entry.label} cannot be sent: {error}"
+            raise InputError(cause) from None
         except Exception as error:
+            if isinstance(error, InputError) and self.entry.options and not self.entry.engine.own:
+                raise InputError(f"{self.entry.label}: {error}") from None
             return as_arrays({"verdict": FAILED, "message": _cause(error)}), {FAILED: ""}
 
     def is_served_by(self, stored: Arrays) -> bool:
-        """Not by a run that was stopped sooner than this one would be."""
-        stopped_at = as_row(stored).get("limit")
-        return not isinstance(stopped_at, int | float) or (self.limit is not None and self.limit <= stopped_at)
+        """Not by a run that was stopped sooner than this one would be, nor by one that took longer than it may."""
+        limit, row = self.limit or math.inf, json.loads(stored["row"].item())
+        return row.get("seconds", 0) <= limit <= row.get("limit", math.inf)
 
 
 def _call(chunk: ReferenceChunk | RunChunk, isolate: bool, required: bool = False) -> Arrays:
@@ -107,7 +115,9 @@ def _call(chunk: ReferenceChunk | RunChunk, isolate: bool, required: bool = Fals
             return isolated(chunk.compute)
     except CannotTravel as error:
         if required:
-            raise InputError(f"A time limit needs another process, to which this run cannot be sent: {error}") from None
+            raise
+        message = f"Some runs cannot be sent to another process, so a crash would end the benchmark: {error}"
+        warnings.warn(message, stacklevel=1)
     return replace(chunk, case=replace(chunk.case, problem=copy.copy(chunk.case.problem))).compute()
 
 

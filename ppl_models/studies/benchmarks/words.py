@@ -121,7 +121,8 @@ def methods(findings: Findings, seed: int, seeds: int, limit: float | None, on_d
         "draws of each side, in coordinates in which the reference has unit covariance. Their values for exact draws "
         "come from another part of the reference.",
         "Times are by the wall clock. They and the counts of evaluations include finding a start, warm-up, discarded "
-        "attempts and importance weights; compiling is given apart, and imports and judging are left out.",
+        "attempts and importance weights; compiling is given apart, and judging is left out. A method that imports or "
+        "compiles for itself does so on its own time.",
         f"The runs had {in_words(hardware)}." if ran else "",
         "They ran on Dask, where runs may have shared those cores." if on_dask else "",
         f"The software was {in_words(software)}." if ran else "",
