@@ -195,7 +195,8 @@ def _samplers(comparison: Verdicts) -> Answer | None:
     if between.verdict == "differs":
         detail = describe_difference(between)
     elif "pyro" in origin.outline.backends and NUTS in (trusted[0], second):
-        detail = f"{both} separate declarations of the model, which share its data and its priors' values."
+        shapes = ", the shapes' formulas" if fits[second.name].weights else ""
+        detail = f"{both} separate declarations of the model, which share its data{shapes} and its priors' values."
     else:
         detail = f"{both} one declaration of the model."
     if (made := fits[second.name].origin) and "shaped_on_draws" in made.record.settings:

@@ -24,6 +24,7 @@ from ppl_models.shapes.one_of import PICK
 CHAINS = 4  # of the mixture, along which each shape's own are laid end to end
 ENOUGH_TO_WEIGH, LEAST_SHARE = 8_192, 0.25  # of a sampler's draws, that a shape gets whatever its weight
 FLAT_DRAWS = 4_096
+LONG_CHAINS = 16  # of Metropolis: with so many R-hats to pass, short ones would often fail by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +137,7 @@ class AveragedSource:
         self.engine, self.problem, self.job, self.seed = engine, job.problem, job, seed
         self.random, parts = np.random.default_rng([*seed, *b"weights"]), parts_of(job.problem)
         self.shares = dict.fromkeys(parts, 1 / len(parts))
+        options = {"chains": LONG_CHAINS, **options} if engine == METROPOLIS else options
         self.sources = {name: self._start(name, part, options) for name, part in parts.items()}
         self.flat = self._weigh_flat()
 

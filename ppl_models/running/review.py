@@ -5,7 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from ppl_models.checks.agreement import Agreement, Tolerances
+from ppl_models.checks.agreement import Agreement, Tolerances, judge
 from ppl_models.checks.loo import Loo, loo
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
 from ppl_models.checks.replicates import custom_loo, replicate_checks
@@ -86,7 +86,8 @@ class Review:
         if (key := tuple(weights.values())) not in self._reweighed:
             other = self._task(self.problem).answer(reweighed(self.problem, self.record, key, self.fit.origin.seed))
             estimates = [name for name, scale in self.fit.draws.scales.items() if scale not in (None, "weight")]
-            self._reweighed[key] = other.calls, Judge(tolerances, estimates).between(other, self.fit)
+            gaps = Judge(tolerances, estimates).between(other, self.fit).gaps
+            self._reweighed[key] = other.calls, judge(gap for gap in gaps if not gap.joint)
         return self._reweighed[key]
 
     @cached_property
