@@ -46,7 +46,7 @@ def measures(table: pd.DataFrame) -> dict[str, float]:
 
 def main() -> None:
     settings = read_flags(__doc__)
-    shapes, trials = (["emax", "beta"], 20) if settings.small else (list(TRUTHS), 500)
+    shapes, trials = (["emax", "beta"], 20) if settings.small else (list(TRUTHS), 400)
     (figure, grid), rows = new_figure(3, 2), {}
     for shape, axes in zip(shapes, grid, strict=False):
         axes.plot(DOSES, true_effects(shape), "o--", color=INK, label="truth")

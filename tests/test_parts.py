@@ -170,7 +170,9 @@ def test_batches_and_studies_take_all_three(untrusted_is_fine):
     for at, frame in enumerate(frames):
         alone = ppl.fit(model(), frame, engine="at-mode", seed=1, check=False).figures["size"]
         assert together.loc[(at, "size"), "mean"] == pytest.approx(alone["mean"], abs=0.15 * alone["sd"])
-    narrow = model(family="laplace", priors={"e0": "normal(1, 0.5)", "size": "normal(1, 0.5)"})
+    narrow = model(
+        family="laplace", priors={"e0": "normal(1, 0.5)", "size": "normal(1, 0.5)", "spread": "range(0.5, 2)"}
+    )
     study = ppl.calibrate(narrow, COUNTS, engines=["torch-metropolis"], trials=100, ess=400, seed=1)
     assert study.calibrated == {"torch-metropolis": True}
 

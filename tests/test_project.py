@@ -73,7 +73,7 @@ def test_a_new_model_takes_under_60_lines():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["go_no_go", "rare_disease", "separation", "dose_response", "encoder", "approximations"]
+    "name", ["go_no_go", "rare_disease", "separation", "dose_response", "encoder", "approximations", "averaging"]
 )
 def test_each_comparison_runs_at_a_small_size(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--small", "--out", str(tmp_path)])
@@ -88,6 +88,15 @@ def test_the_comparison_of_methods_finds_at_a_small_size_what_the_manual_says(tm
     runpy.run_module("comparisons.methods", run_name="__main__")
     matrix = (tmp_path / "methods" / "table-verdicts.csv").read_text().split()
     assert matrix == ["engine,correlation,ridge", "torch-metropolis,agrees,agrees", "laplace,agrees,differs"]
+
+
+@pytest.mark.slow
+def test_on_an_umbrella_the_average_covers_better_and_errs_less_than_emax():
+    from comparisons.averaging import measures, study
+
+    averaged, alone = map(measures, study("beta", 40).values())
+    assert averaged["coverage"] > 0.85 > alone["coverage"]
+    assert averaged["error"] < 0.7 * alone["error"]
 
 
 @pytest.mark.slow

@@ -1,10 +1,14 @@
 """The Emax curves as shares of their effect at the top dose, and not of an asymptote that may lie anywhere."""
 
+import math
+
 import numpy as np
 
-from ppl_models.core import Array, Maths, Parameter, Prior
+from ppl_models.core import Array, LogNormal, Maths, Parameter, Prior
 from ppl_models.shapes.emax import EMAX
 from ppl_models.shapes.shape import Doses, Shape
+
+STEEP = LogNormal(math.log(2), 0.7)  # a hill of 1 has a shape to itself
 
 
 class Hyperbola(Shape):
@@ -20,10 +24,10 @@ class Hyperbola(Shape):
 
 class Sigmoid(Shape):
     title, formula = "Sigmoid Emax", f"{EMAX.formula}, over its value at the top dose"
-    descriptions = EMAX.descriptions
+    descriptions = EMAX.descriptions | {"hill": "lognormal(log(2), 0.7)"}
 
     def default_priors(self, lowest: np.ndarray | float, top: np.ndarray | float) -> dict[str, Prior]:
-        return EMAX.default_priors(lowest, top)
+        return EMAX.default_priors(lowest, top) | {"hill": STEEP}
 
     def fraction(self, maths: Maths, dose: Doses, parameter: Parameter) -> Array:
         """In logs, since both values vanish if ed50 lies far above the doses."""
