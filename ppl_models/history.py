@@ -93,6 +93,7 @@ def historical_prior(
     trials: str | None = None,
     robust: float = 0.2,
     heterogeneity: float | None = None,
+    drop_incomplete: bool = False,
 ) -> HistoricalPrior:
     """A prior for placebo, from a table with a row for each earlier trial's placebo arm.
 
@@ -105,7 +106,7 @@ def historical_prior(
     if not (heterogeneity is None or (isinstance(heterogeneity, int | float) and 0 < heterogeneity < math.inf)):
         raise InputError(f"`heterogeneity` must be a positive number, not {heterogeneity!r}.")
     given = {"response": response, "se": se, "sd": sd, "n": n, "events": events, "trials": trials}
-    earlier = _read(table, {key: column for key, column in given.items() if column is not None})
+    earlier = _read(table, {key: column for key, column in given.items() if column is not None}, drop_incomplete)
     grid = earlier.grid()
     mass, between = _predictive(earlier, grid, heterogeneity or earlier.sd / 2)
     prior = _robust(_mixture(earlier, grid, mass), robust, earlier)
@@ -113,14 +114,14 @@ def historical_prior(
     return HistoricalPrior(prior, ess, between)
 
 
-def _read(data: object, named: dict[str, str]) -> Trials:
+def _read(data: object, named: dict[str, str], drop_incomplete: bool) -> Trials:
     forms = {"events", "trials"}, {"response", "sd", "n"}, {"response", "se"}, {"response", "se", "n"}
     if set(named) not in forms:
         raise InputError(
             "Earlier trials need `events` and `trials`; or `response` with `sd` and `n`; or `response` with `se`, and "
             f"perhaps `n`. They got: {', '.join(named) or 'none'}."
         )
-    table = Columns(frame := as_frame(data), list(named.values()))
+    table = Columns(frame := as_frame(data), list(named.values()), drop_incomplete=drop_incomplete)
     if len(table.index) > MOST_TRIALS:
         raise InputError(f"The table has {len(table.index):,} rows. It needs one a trial, and at most {MOST_TRIALS:,}.")
     if "events" in named:

@@ -6,7 +6,9 @@ from collections.abc import Sized
 from ppl_models.core import InputError, whole_number
 from ppl_models.decision import Decision, as_decision
 from ppl_models.models.custom.spec import Custom
+from ppl_models.models.dose_response.quantities import AIMS
 from ppl_models.problem import Model, Problem
+from ppl_models.specs.dose_response import DoseModel
 
 
 def prepare(
@@ -18,6 +20,7 @@ def prepare(
         )
     rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
     wanted = [condition.quantity for condition in rule.conditions()] if rule else []
+    wanted += [AIMS[rule.better]] if rule and rule.better and isinstance(model, DoseModel) else []
     if isinstance(model, Custom) and isinstance(quantities, str | list | tuple):
         wanted += map(str, [quantities] if isinstance(quantities, str) else quantities)
     problem = model.bind(data, candidates, wanted).validate()

@@ -113,6 +113,7 @@ def historical_prior(
     trials: Annotated[str | None, Option(metavar="COL", help="The subjects behind that count.")] = None,
     robust: Annotated[float, Option(metavar="X", help="The weight of the prior's vague part.")] = 0.2,
     heterogeneity: Annotated[float | None, Option(metavar="X", help="The scale of the sd between trials.")] = None,
+    drop_incomplete: Annotated[bool, Option("--drop-incomplete", help="Leave out rows with a blank.")] = False,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     decimal: Annotated[str | None, Option(metavar="CHAR", help="The decimal mark, '.' or ','.")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="If it is not UTF-8, UTF-16 or Windows-1252.")] = None,
@@ -121,7 +122,8 @@ def historical_prior(
     named = {"response": response, "se": se, "sd": sd, "n": n, "events": events, "trials": trials}
     columns: Flags = {key: column for key, column in named.items() if column is not None}
     frame = ppl.read_table(table, list(columns.values()), sheet=sheet, decimal=decimal, encoding=encoding)
-    print(ppl.historical_prior(frame, **columns, robust=robust, heterogeneity=heterogeneity).as_setting())
+    settings: Flags = {"robust": robust, "heterogeneity": heterogeneity, "drop_incomplete": drop_incomplete}
+    print(ppl.historical_prior(frame, **columns, **settings).as_setting())
 
 
 @app.command()

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -59,17 +60,21 @@ class Covariance:
         """
         matrix, wanted = np.array(self.rows), [*map(fold, doses)]
         named = [fold(each) if fold(each) in wanted else _dose_in(each) for each in self.labels]
-        if len(set(named)) == len(matrix) and len(set(wanted)) == len(wanted) and set(wanted) <= set(named):
+        numbered = any(named == [str(first + at) for at in range(len(matrix))] for first in (0, 1))
+        by_dose = len(set(named)) == len(matrix) and len(set(wanted)) == len(wanted) and set(wanted) <= set(named)
+        if by_dose and not numbered:
+            if "0" in named and "0" not in wanted:
+                raise InputError("`covariance` has placebo, which the table lacks. It must be of the same estimates.")
             order = [named.index(dose) for dose in wanted]
             return matrix[np.ix_(order, order)]
         if len(matrix) not in (count, len(doses)):
             raise InputError(f"`covariance` has {len(matrix):,} rows, and the table has {len(doses):,} estimates.")
         order = positions.tolist() if len(matrix) == count else list(range(len(doses)))
-        numbered = any(named == [str(first + at) for at in range(len(matrix))] for first in (0, 1))
-        if self.labels and not numbered and [named[at] for at in order] != wanted:
+        if named and [named[at] for at in order] != wanted and (by_dose or not numbered):
+            doubt = "which may be the doses or only count the rows" if by_dose else "which are not the table's doses"
             raise InputError(
-                f"`covariance` is labelled {listed(self.labels)}, which are not the table's doses, {listed(doses)}. "
-                "If it is of the arms' own estimates, in the table's order, leave its labels out."
+                f"`covariance` is labelled {listed(self.labels)}, {doubt}, {listed(doses)}. Put it in the table's "
+                "order, and leave its labels out."
             )
         return matrix[np.ix_(order, order)]
 
@@ -82,14 +87,15 @@ def _dose_in(text: str) -> str:
 
 def _labels(frame: pd.DataFrame) -> list[object]:
     rows, columns = ([] if isinstance(axis, pd.RangeIndex) else list(axis) for axis in frame.axes)
-    if rows and {*map(label, rows)} == {*map(label, columns)} and [*map(label, rows)] != [*map(label, columns)]:
+    down, across = ([_dose_in(label(each)) for each in axis] for axis in (rows, columns))
+    if set(down) == set(across) and down != across:
         raise InputError("The rows and the columns of `covariance` are not in the same order.")
     return columns or rows
 
 
 def _check(matrix: np.ndarray) -> None:
     if not np.isfinite(matrix).all():
-        raise InputError("`covariance` has a blank, or a cell that is not a number. Give the whole matrix.")
+        raise InputError("`covariance` has a blank, or a cell that is not a number. Give the whole matrix alone.")
     if not (matrix.diagonal() > 0).all():
         raise InputError(
             "`covariance` has a variance that is not positive. If the estimates are differences from placebo, leave "
@@ -113,6 +119,8 @@ def _read(path: Path) -> pd.DataFrame:
     if cells.empty:
         raise InputError(f"The covariance in {path} is empty.")
     rows, columns = cells.shape
+    if rows == columns and cells.iloc[0, -1] == "" and (cells.iloc[0, :-1] != "").all():  # R leaves out the corner
+        cells.iloc[0] = ["", *cells.iloc[0, :-1]]
     both = rows == columns and np.isnan(as_numbers(cells.iloc[:1, 0])[0][0])
     header, names = int(both or rows > columns), int(both or rows < columns)
     body = pd.DataFrame([as_numbers(row)[0] for _, row in cells.iloc[header:, names:].iterrows()])
@@ -127,6 +135,7 @@ def _cells(path: Path) -> pd.DataFrame:
         text = read_text(path)
         delimiter = next((each for each in reversed(DELIMITERS) if each in text), " ")
         rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        cells = with_plain_numbers(pd.DataFrame(rows, dtype=object).fillna(""), None, delimiter == ",", ())
+        columns = pd.DataFrame(zip_longest(*rows, fillvalue=""), dtype=object)
+        cells = with_plain_numbers(columns.T, None, delimiter == ",", ())
     filled = cells.map(lambda cell: bool(str(cell).strip()))
     return cells.loc[filled.any(axis=1), filled.any(axis=0)]

@@ -152,14 +152,20 @@ def start(
     burn_in: float = 0.3,
     chains: int | None = None,
     step_size: float | None = None,
+    defence: float = 0.0,
 ) -> Source:
-    """`step_size` fixes the sd of the textbook walk, in each parameter's units or, if positive, its log's."""
+    """`step_size` fixes the sd of the textbook walk, in each parameter's units or, if positive, its log's.
+
+    `defence` is the share of the jumps that go anywhere that the prior does.
+    """
     jumps = whole_number("jumps", jumps, 0, 1000)
     chains = None if chains is None else whole_number("chains", chains, 2, 2**16)
     if not 0 < burn_in < 1:
         raise InputError(f"burn_in is a share of the steps, between 0 and 1, not {burn_in!r}.")
     if step_size is not None and (jumps or not 0 < step_size < math.inf):
         raise InputError("step_size must be positive, and belongs to the engine torch-metropolis:random-walk.")
+    if not 0 <= defence < 1:
+        raise InputError(f"defence is a share of the jumps, from 0 to below 1, not {defence!r}.")
     target = job.problem.target(job.device)
     if jumps and target.rounder and not job.modes and job.shown is None:
         target = target.rounder
@@ -178,6 +184,8 @@ def start(
             state, kernel = warm_up(target, job, width, discarded, jumps, noise)
         else:
             state, kernel = textbook_warm_up(target, width, discarded, step_size, noise)
+        if defence and kernel.proposal:
+            kernel = replace(kernel, proposal=kernel.proposal.defended(defence))
         _, path, acceptance = (thinned_run if shown else run)(target, state, kernel, steps, noise)
         values = target.in_blocks(target.constrain, path.mT.flatten(2)).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": kernel.jumps, **learned})

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_models.core import Array, Maths, Parameter, Prior
+from ppl_models.core import Array, Maths, Parameter
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import Arrays
 from ppl_models.families.family import Family, Observations
@@ -25,11 +25,6 @@ class Correlated(Normal):
         assert self.matrix is not None
         whitening = np.linalg.inv(np.linalg.cholesky(self.matrix))
         return super().read(table) | {"weight": 1 / self.matrix.diagonal(), "whitening": whitening}
-
-    def centre_and_scale(self, rows: Arrays, stated: Mapping[str, Prior | float]) -> tuple[np.ndarray, np.ndarray]:
-        """Differences from placebo may all lie far from it, and near each other."""
-        (centre, scale), placebo = super().centre_and_scale(rows, stated), stated.get("e0")
-        return centre, np.hypot(scale, centre - placebo) if isinstance(placebo, float) else scale
 
     def reduce(self, rows: Arrays) -> Arrays:
         whitening, ones = rows["whitening"], np.ones_like(rows["weight"])

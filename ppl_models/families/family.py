@@ -196,8 +196,8 @@ class Family(ABC):
 
     def residuals(self, arms: Arrays, linear: np.ndarray, slopes: list[float]) -> np.ndarray:
         """Of one data set. A classical fit makes the sum of their squares least."""
-        observed, precision = self.working_response(arms)
-        return np.sqrt(precision) * (observed - linear)
+        observed, precision = self.working_response({name: each[None] for name, each in arms.items()})
+        return np.sqrt(precision[0]) * (observed[0] - linear)
 
     @abstractmethod
     def observations(self, linear: np.ndarray, rows: Arrays, parameter: Parameter) -> Observations: ...

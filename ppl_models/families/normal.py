@@ -40,6 +40,8 @@ class Response(Family):
         variance = between**2 + rows["within"].sum(1) / (subjects - 1)
         if self.outcome.has_errors:
             variance += (counted / np.where(rows["weight"] > 0, rows["weight"], 1)).sum(1) / subjects
+            if isinstance(placebo := stated.get("e0"), float):  # differences from it may all lie far off, and close
+                variance += (centre - placebo) ** 2
         elif isinstance(sigma := stated.get("sigma"), float):
             variance = np.maximum(variance, sigma**2)  # a small trial may happen not to show the noise
         if not variance.all():

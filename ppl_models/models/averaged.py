@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from ppl_models.core import Prior
 from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.dose_response.form import Form
 from ppl_models.models.regression import Regression
 from ppl_models.problem import Problem
 from ppl_models.shapes.linear import Line
 from ppl_models.shapes.one_of import PICK, OneOf
-from ppl_models.shapes.shape import Shape
 
 
 def shapes_of(problem: object) -> OneOf | None:
@@ -19,21 +18,20 @@ def shapes_of(problem: object) -> OneOf | None:
 
 def parts_of(problem: object) -> dict[str, Regression]:
     """The same data and priors with each shape alone."""
-    if not (isinstance(problem, Regression) and (shapes := shapes_of(problem))):
+    if not (isinstance(problem, Regression) and isinstance(problem.mean, Curve) and (shapes := shapes_of(problem))):
         return {}
-    return {name: _with_shape(problem, name, shape) for name, shape in shapes.shapes.items()}
+    form = problem.mean.form
+    return {name: _with_form(problem, name, replace(form, shape=shape)) for name, shape in shapes.shapes.items()}
 
 
 def flat(problem: Regression) -> Regression:
     """The same with no effect of the dose, in any group."""
     curve = problem.mean
     assert isinstance(curve, Curve)
-    varied, centred = (
-        tuple(name for name in each if name != "size") for each in (curve.groups.varied, curve.groups.centred)
-    )
+    varied = tuple(name for name in curve.groups.varied if name != "size")
+    centred = tuple(name for name in curve.groups.centred if name != "size")
     groups = replace(curve.groups, varied=varied, centred=centred, automatic=False)
-    level = replace(curve, form=replace(curve.form, groups=groups))
-    line = _with_shape(replace(problem, mean=level, frozen_priors=problem.priors), "linear", Line(), problem)
+    line = _with_form(problem, "linear", replace(curve.form, shape=Line(), groups=groups))
     return replace(line, frozen_priors=problem.priors | {"size": 0.0})
 
 
@@ -50,10 +48,9 @@ def as_compiled(problem: Problem) -> Problem:
     return switched_to(problem, next(iter(shapes.shapes))) if shapes and isinstance(problem, Regression) else problem
 
 
-def _with_shape(problem: Regression, name: str, shape: Shape, whole: Regression | None = None) -> Regression:
+def _with_form(problem: Regression, name: str, form: Form) -> Regression:
     curve = problem.mean
     assert isinstance(curve, Curve)
-    curve = replace(curve, form=replace(curve.form, shape=shape), quantities=replace(curve.quantities, shapes=()))
-    stated: dict[str, Prior | float] = (whole or problem).stated
-    priors = {key: prior for key, prior in stated.items() if key in curve.layout.names}
+    curve = replace(curve, form=form, quantities=replace(curve.quantities, shapes=()))
+    priors = {key: prior for key, prior in problem.stated.items() if key in curve.layout.names}
     return replace(problem, mean=curve, model=problem.model.replace(shapes=[name], priors=priors))

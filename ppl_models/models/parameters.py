@@ -52,7 +52,7 @@ class Layout:
         link = self.rate_link
         assert link
         if isinstance(stated, Prior):
-            return stated if isinstance(stated, OnLink) and stated.link == link.name else OnLink(link.name, stated)
+            return self._checked("e0", stated) if isinstance(stated, OnLink) else OnLink(link.name, stated)
         rates = [each for each in (astuple(stated) if isinstance(stated, Range) else [stated]) if each is not None]
         if not np.isfinite(values := quietly(link.forward, NUMPY, np.array(rates))).all():
             raise InputError(f"{RATE} must lie {'between 0 and 1' if link is LOGIT else 'above 0'}, unlike {stated}.")
@@ -71,6 +71,8 @@ class Layout:
             )
         if name == "e0" and self.rate_link is LOGIT and isinstance(prior, Prior) and prior.bounds == (0, 1):
             raise InputError(f"e0 is a logit, and {prior} seems to be of a rate. Put it on {RATE}.")
+        if isinstance(prior, OnLink) and not (name == "e0" and self.rate_link and self.rate_link.name == prior.link):
+            raise InputError(f"The prior of {name!r} is of a rate's {prior.link}, which in this model {name} is not.")
         if isinstance(prior, MetaAnalytic) and name != "ed50":
             if name != "hill":
                 raise InputError(f"{prior} is the prior of ed50 and hill, and not of {name!r}.")

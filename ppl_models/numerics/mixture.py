@@ -68,6 +68,13 @@ class Mixture:
         assert best
         return best.refit(points)
 
+    def defended(self, share: float) -> "Mixture":
+        """With a component like the prior (Hesterberg 1995), to reach a plateau that the others miss."""
+        centre, root = torch.zeros_like(self.centre[:, :1]), torch.eye(self.root.shape[-1]).to(self.root)
+        weight = torch.cat([(1 - share) * self.weight, torch.full_like(self.weight[:, :1], share)], 1)
+        roots = torch.cat([self.root, root.expand_as(self.root[:, :1])], 1)
+        return Mixture(weight, torch.cat([self.centre, centre], 1), roots, self.df)
+
     def sample(self, count: int, noise: Noise) -> Tensor:
         """Points of shape (dataset, dimension, count)."""
         datasets, components, dimension, _ = self.root.shape

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_models.checks import screen
 from ppl_models.core import InputError, Record, Weighed
 from ppl_models.engines import METROPOLIS, NUTS
 from ppl_models.engines.engine import Approximation, BareDraws, Chains, Draws, Engine, Job, Source
@@ -23,8 +24,9 @@ from ppl_models.shapes.one_of import PICK
 
 CHAINS = 4  # of the mixture, along which each shape's own are laid end to end
 ENOUGH_TO_WEIGH, LEAST_SHARE = 8_192, 0.25  # of a sampler's draws, that a shape gets whatever its weight
-FLAT_DRAWS = 4_096
+FLAT_DRAWS, FLAT_R_HAT = 4_096, 1.05
 LONG_CHAINS = 16  # of Metropolis: with so many R-hats to pass, short ones would often fail by chance
+DEFENCE = 0.2  # of its jumps. A steep curve below the first dose fits as well as any other there, which is a plateau
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +83,9 @@ def mixed_values(
     """From each shape's (dataset, parameter, chain, draw). A parameter that a draw's shape lacks follows its prior."""
     priors, size, first = problem.priors, (picks.shape.shape[-1], problem.datasets), next(iter(parts.values()))
     found = {name: first.new_zeros(()) for name in priors.free}
-    for name in set(problem.outline.unreported) & set(priors.free):
-        found[name] = first.new_tensor(priors.free[name].distribution().rvs(size, random).T)[:, None]
+    for name, prior in priors.free.items():
+        if name in problem.outline.unreported:
+            found[name] = first.new_tensor(prior.distribution().rvs(size, random).T)[:, None]
     for place, (name, part) in enumerate(parts_of(problem).items()):
         for parameter, own in zip(part.priors.free, parts[name].flatten(2).split(1, 1), strict=True):
             found[parameter] = picks.put(place, own, found[parameter].expand_as(picks.shape), spread)
@@ -137,7 +140,7 @@ class AveragedSource:
         self.engine, self.problem, self.job, self.seed = engine, job.problem, job, seed
         self.random, parts = np.random.default_rng([*seed, *b"weights"]), parts_of(job.problem)
         self.shares = dict.fromkeys(parts, 1 / len(parts))
-        options = {"chains": LONG_CHAINS, **options} if engine == METROPOLIS else options
+        options = {"chains": LONG_CHAINS, "defence": DEFENCE, **options} if engine == METROPOLIS else options
         self.sources = {name: self._start(name, part, options) for name, part in parts.items()}
         self.flat = self._weigh_flat()
 
@@ -157,10 +160,14 @@ class AveragedSource:
     def _weigh_flat(self) -> Weighed | None:
         """It takes no part in the average, so the quickest sampler serves for every engine."""
         level = flat(self.problem)
-        if not level.priors.free:
-            return None
+        if not level.priors.free:  # its evidence is its likelihood
+            in_torch, nothing = level.in_torch(), torch.empty(1, 0, 1, dtype=torch.float64)
+            return Weighed(
+                Record(nothing.numpy()), in_torch.log_likelihood(in_torch.priors.blocks(nothing)).item(), 0.0
+            )
         draws = METROPOLIS.start(Job(level, self.job.device), self.seed, {})(FLAT_DRAWS)
-        return Part.of(level, draws, self.random).weighed()
+        r_hat, _ = screen.mixing(draws.values)
+        return Part.of(level, draws, self.random).weighed() if r_hat.max() < FLAT_R_HAT else None
 
     def __call__(self, count: int) -> Average:
         draws = {}

@@ -20,7 +20,7 @@ from ppl_models.engines.engine import Approximation, BareDraws, Chains, Draws, E
 from ppl_models.models.averaged import parts_of
 from ppl_models.models.regression import Regression
 from ppl_models.problem import Problem
-from ppl_models.running.averaging import Average, average, require
+from ppl_models.running.averaging import DEFENCE, Average, average, require
 
 DRAWS_PER_ESS = 2.5
 ATTEMPTS, OWN_ATTEMPTS, GROWTH = 5, 3, 2
@@ -117,10 +117,12 @@ class Batch:
         return found
 
 
-def _draw(engine: Engine, problem: Problem, seed: Sequence[int], count: int, device: str, data_of: DataOf) -> Draws:
+def _draw(
+    engine: Engine, problem: Problem, seed: Sequence[int], count: int, device: str, data_of: DataOf, **tuning: float
+) -> Draws:
     if engine.backend == "torch":
-        options = {"chains": LONG_CHAINS} if engine == METROPOLIS and count >= LONG_RUN else {}
-        return engine.start(Job(problem, device), seed, options)(count)
+        tuning |= {"chains": LONG_CHAINS} if count >= LONG_RUN else {}
+        return engine.start(Job(problem, device), seed, tuning if engine == METROPOLIS else {})(count)
     each = []
     for at in range(problem.datasets):
         one = problem.take([at])
@@ -140,7 +142,10 @@ def _fit(
     if not (isinstance(problem, Regression) and (parts := parts_of(problem))):
         return _draw(engine, problem, seed, count, device, data_of), None
     require(engine, problem)
-    draws = {name: _draw(engine, part, [*seed, *name.encode()], count, device, data_of) for name, part in parts.items()}
+    draws = {
+        name: _draw(engine, part, [*seed, *name.encode()], count, device, data_of, defence=DEFENCE)
+        for name, part in parts.items()
+    }
     mixed = average(problem, draws, count, np.random.default_rng([*seed, *b"weights"]))
     return mixed.whole, mixed
 

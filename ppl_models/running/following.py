@@ -1,7 +1,7 @@
 """Following up a failed check: would a model that passes it have made the same call?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
 from ppl_models.core import InputError, in_words, number
@@ -12,6 +12,7 @@ from ppl_models.running.run import Progress, Request, Task, first_trusted
 from ppl_models.specs.mending import Mend, mend_for, mended
 
 AWAITED = "The model fails a check, and has not been refitted with one that mends it. Ask for `fit.notes`, which does."
+ASTRAY = "No shape describes the doses' means, so a call would rest on a curve that the data contradict."
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,15 @@ class FollowUp:
     lost: Sequence[str] = ()  # stated priors that the mended model could not keep
     fit: Sample | None = None
     obstacle: str | None = None  # why it makes no call
-    mended: bool = False  # whether it passes every check
-    calls: Mapping[str, Call] = field(default_factory=dict)
+    checks: Sequence[PredictiveCheck] = ()  # of the last model that was fitted
+
+    @property
+    def mended(self) -> bool:
+        return bool(self.fit) and not any(check.failed for check in self.checks)
+
+    @property
+    def calls(self) -> Mapping[str, Call]:
+        return self.fit.calls if self.fit else {}
 
     @property
     def keys(self) -> str:
@@ -48,6 +56,10 @@ def _in_words(call: Call) -> str:
     return f"{call.decision} ({call.statistic} is {number(call.value)})"
 
 
+def is_astray(checks: Sequence[PredictiveCheck]) -> bool:
+    return any(check.failed and check.fault == "shape" for check in checks)
+
+
 def first_mend(problem: Regression, checks: Sequence[PredictiveCheck]) -> Mend | None:
     return mend_for(problem, [check.fault for check in checks if check.cause])
 
@@ -69,7 +81,7 @@ def follow_up(
         if not (fit.trusted and fit.origin):
             return FollowUp(mends, lost, obstacle="no fit can be trusted")
         checks = predictive_checks(problem, fit.origin.record)
-        found = FollowUp([*mends], [*lost], fit, unread, not any(check.failed for check in checks), fit.calls)
+        found = FollowUp([*mends], [*lost], fit, unread, checks)
     return found
 
 

@@ -73,12 +73,19 @@ class Review:
         return self.followed
 
     def standing(self, calls: dict[str, Call]) -> dict[str, Call]:
-        """Those that a mended model would not make are undecided."""
+        """Those that a mended model would not make are undecided, and so are all if the curve cannot bear them."""
+        if not (self.checkable and isinstance(curve := self.checkable.mean, Curve)):
+            return calls
         if self.followed:
-            return {subject: self.followed.upon(subject, call) for subject, call in calls.items()}
-        if self._awaits_follow_up:
-            return {subject: call.undecided(following.AWAITED) for subject, call in calls.items()}
-        return calls
+            calls = {subject: self.followed.upon(subject, call) for subject, call in calls.items()}
+        reason = dose_notes.past_the_rate(curve, self.fit.draws, curve.quantities.wanted)
+        if following.is_astray(self.followed.checks if self.followed else self.predictive):
+            reason = following.ASTRAY
+        reason = following.AWAITED if self._awaits_follow_up else reason
+        return {
+            name: call.undecided(reason) if reason and call.decision != "undecided" else call
+            for name, call in calls.items()
+        }
 
     def with_weights(self, weights: Mapping[str, float], tolerances: Tolerances) -> tuple[dict[str, Call], Agreement]:
         """The calls if each shape kept its draws and had another weight, and how the estimates would stand."""

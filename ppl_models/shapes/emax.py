@@ -27,11 +27,11 @@ class SigmoidEmax(Shape):
     def dose_reaching(self, maths: Maths, fraction: Array, top: Doses, parameter: Parameter) -> Array:
         return parameter("ed50") * maths.exp(maths.logit(fraction) / parameter("hill"))
 
-    def dose_for_share(self, maths: Maths, share: Array, top: Doses, parameter: Parameter) -> Array:
+    def dose_for_share(self, maths: Maths, share: Array, of: Doses, parameter: Parameter) -> Array:
         """Solved in logs, which keeps it exact however far ed50 lies from the doses."""
-        log_odds_at_top = parameter("hill") * (top.log - maths.log(parameter("ed50")))
-        shortfall = maths.softplus(log_odds_at_top + maths.log(1 - share))
-        return top.amount * maths.exp((maths.log(share) - shortfall) / parameter("hill"))
+        log_odds_there = parameter("hill") * (of.log - maths.log(parameter("ed50")))
+        shortfall = maths.softplus(log_odds_there + maths.log(1 - share))
+        return of.amount * maths.exp((maths.log(share) - shortfall) / parameter("hill"))
 
     def search(self, doses: np.ndarray) -> dict[str, tuple[np.ndarray, float]]:
         low, high = np.log(doses[[0, -1]])

@@ -64,12 +64,6 @@ class Shape(ABC):
         """The dose up to which it rises, and beyond which it falls. It is at most the top dose."""
         return top
 
-    def best_dose(self, maths: Maths, top: Doses, parameter: Parameter) -> Array:
-        """The one with the largest effect, in either direction."""
-        turn = Doses.of(maths, self.turn(maths, top.amount, parameter), top.amount)
-        falls_further = -self.fraction(maths, top, parameter) > self.fraction(maths, turn, parameter)
-        return maths.where(falls_further, top.amount, turn.amount)
-
     def dose_reaching(self, maths: Maths, fraction: Array, top: Doses, parameter: Parameter) -> Array:
         """The lowest dose that gives this fraction, by bisection of its log. Else it is NaN or out of range."""
 
@@ -84,10 +78,10 @@ class Shape(ABC):
             high = high - width * (at(high - width) / fraction >= 1)
         return maths.where(reached, maths.smaller(maths.exp(high), top.amount), math.nan)
 
-    def dose_for_share(self, maths: Maths, share: Array, top: Doses, parameter: Parameter) -> Array:
-        """The lowest dose that gives this share of the best dose's effect."""
-        best = Doses.of(maths, self.best_dose(maths, top, parameter), top.amount)
-        return self.dose_reaching(maths, share * self.fraction(maths, best, parameter), top, parameter)
+    def dose_for_share(self, maths: Maths, share: Array, of: Doses, parameter: Parameter) -> Array:
+        """The lowest dose that gives this share of another's effect."""
+        top = Doses.of(maths, of.top, of.top)
+        return self.dose_reaching(maths, share * self.fraction(maths, of, parameter), top, parameter)
 
     def search(self, doses: np.ndarray) -> dict[str, tuple[np.ndarray, float]]:
         """For a classical fit: each parameter's values to start from, and how far it or its log may then move."""

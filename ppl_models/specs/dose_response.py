@@ -28,7 +28,7 @@ from ppl_models.models.regression import Regression
 from ppl_models.models.settings import IF_SET, Label, RegressionModel, read_columns, refuse_frequencies
 from ppl_models.shapes import SHAPES, USUAL
 from ppl_models.shapes.emax import EMAX
-from ppl_models.shapes.one_of import OneOf
+from ppl_models.shapes.one_of import PICK, OneOf
 from ppl_models.shapes.shape import Shape
 from ppl_models.specs.dose_tables import Dosing, with_numeric_doses
 
@@ -224,6 +224,8 @@ class DoseResponse(DoseModel):
         for name in self.shapes:
             if name not in SHAPES:
                 raise unknown("shape", name, SHAPES)
+        if PICK in map(fold, self.priors):
+            raise InputError("`shape` takes no prior. The `shapes` that are named are equally likely beforehand.")
         if not self.shapes:
             raise InputError(f"`shapes` must name at least one of {in_words(SHAPES)}.")
         return OneOf({name: SHAPES[name] for name in self.shapes})

@@ -1,5 +1,6 @@
 """The model that answers a failed check, where there is one."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -11,20 +12,21 @@ from ppl_models.families.scatter import NormalByDose
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.regression import Regression
 from ppl_models.models.variants import with_default_priors
+from ppl_models.shapes import USUAL
 from ppl_models.specs import model_of
-from ppl_models.specs.dose_response import DoseModel, Emax
+from ppl_models.specs.dose_response import DoseModel, DoseResponse
 
 # The parameters that mean something else, or nothing, once a key has changed.
-LOST = {"kind": ("emax", "emax_sd", "ed50_sd", "hill"), "scatter": ("sigma",), "family": ()}
+LOST = {"kind": ("emax", "emax_sd", "ed50_sd", "hill"), "scatter": ("sigma",), "family": (), "shapes": ()}
 
 
 @dataclass(frozen=True)
 class Mend:
     key: str
-    value: str
+    value: str | tuple[str, ...]
 
     def __str__(self) -> str:
-        return f'{self.key} = "{self.value}"'
+        return f"{self.key} = {json.dumps(self.value)}"
 
 
 def mend_for(problem: Regression, faults: Collection[Fault | None]) -> Mend | None:
@@ -36,12 +38,20 @@ def mend_for(problem: Regression, faults: Collection[Fault | None]) -> Mend | No
         return Mend("scatter", "by-dose")
     if "wild row" in faults and type(family) in (Normal, NormalByDose) and family.outcome.form == {"response"}:
         return Mend("family", "student-t")
-    if "wild row" in faults or "overdispersion" in faults:
+    # With one row a dose, a dispersion would swallow a wrong curve, so a wild row waits for the shape to be mended.
+    reshaped = _other_shapes(problem.model) if "shape" in faults else None
+    if "overdispersion" in faults or ("wild row" in faults and not reshaped):
         if isinstance(family, Poisson):
             return Mend("family", "negative-binomial")
         if isinstance(family, Binomial) and family.outcome.trials:
             return Mend("family", "beta-binomial")
-    return Mend("kind", "dose-response") if "shape" in faults and isinstance(problem.model, Emax) else None
+    return reshaped
+
+
+def _other_shapes(model: DoseModel) -> Mend | None:
+    if not isinstance(model, DoseResponse):
+        return Mend("kind", "dose-response")
+    return None if set(USUAL) <= set(model.shapes) else Mend("shapes", tuple(dict.fromkeys([*USUAL, *model.shapes])))
 
 
 def mended(problem: Regression, mend: Mend) -> tuple[Regression, list[str]]:

@@ -60,6 +60,25 @@ def test_a_rule_that_the_mended_model_cannot_read_is_undecided():
     assert (fit.calls["compound"].decision, fit.decisions["compound"].decision) == ("go", "undecided")
 
 
+def test_too_few_shapes_are_widened():
+    model = ppl.DoseResponse(dose="dose", response="y", se="se", shapes=["emax"])
+    call = ppl.fit(model, UMBRELLA, decision="P(effect[150] > 0.5) >= 0.9", seed=1).decisions["compound"]
+    assert (call.decision, 'shapes = ["linear", "emax"' in call.reason) == ("undecided", True)
+
+
+def test_an_umbrella_of_events_is_not_taken_for_overdispersion():
+    table = pd.DataFrame({"dose": [0, 5, 10, 20, 40, 60, 80, 100], "y": [20, 72, 92, 108, 112, 104, 90, 62], "n": 200})
+    fit = ppl.fit(ppl.Emax(dose="dose", events="y", trials="n"), table, decision="median(effect[100]) >= 0.25", seed=1)
+    assert (fit.decisions["compound"].decision, fit.review.followed.keys) == ("undecided", 'kind = "dose-response"')
+
+
+@pytest.mark.parametrize("kind", [ppl.Emax, ppl.DoseResponse])
+def test_a_curve_that_no_shape_follows_makes_no_call(kind):
+    zigzag = UMBRELLA.assign(y=[0, 0.9, 0.2, 1, 0.9, 1])
+    fit = ppl.fit(kind(dose="dose", response="y", se="se"), zigzag, decision="P(effect[25] > 0.4) >= 0.9", seed=1)
+    assert (fit.calls["compound"].decision, fit.decisions["compound"].decision) == ("go", "undecided")
+
+
 def test_without_checks_the_call_waits_and_nothing_is_refitted_until_asked():
     model, table, _ = CASES['family = "beta-binomial"']
     fit = ppl.fit(model, table, decision="P(effect[30] > 0.1) >= 0.9", seed=1, check=False)

@@ -76,6 +76,7 @@ def test_the_log_density_is_scipys(name, backend):
         assert density(point) == pytest.approx(true + log_jacobian(constrain, point), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bounded", "mixtures", "meta-analytic"])
 def test_a_saved_analysis_states_the_same_priors(name, tmp_path):
     fit = ppl.fit(MODEL.replace(priors=STATED[name][0]), ARMS, seed=1)
@@ -113,6 +114,7 @@ def test_the_published_bayesian_fit_of_biom(public):
         ({"e0": 0, "placebo_rate": 0.2}, "only one"),
         ({"placebo_rate": "normal(0.2, 0.1)"}, "between 0 and 1"),
         ({"placebo_rate": 20}, "between 0 and 1"),
+        ({"emax": "logit(beta(2, 8))"}, "rate's logit"),
         ({"ed50": "uniform(-1, 5)"}, "positive"),
         ({"ed50": "uniform(5, 1)"}, "lower bound"),
         ({"emax": "meta_analytic(3)"}, "ed50 and hill"),

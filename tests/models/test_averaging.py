@@ -1,5 +1,6 @@
 import json
 import pickle
+from functools import wraps
 
 import numpy as np
 import pandas as pd
@@ -116,6 +117,15 @@ def test_the_average_is_of_the_shapes_own_fits(umbrella):
     assert pickle.loads(pickle.dumps(umbrella)).weights == umbrella.weights  # noqa: S301
 
 
+def test_the_best_dose_is_the_best_in_the_rules_direction():
+    x = UMBRELLA.dose / 150
+    table, model = UMBRELLA.assign(y=5 * x - 6.5 * x**2), MODEL.replace(shapes=["quadratic"])
+    for better, best in (("higher", 150 * 5 / 13), ("lower", 150), (None, 150)):
+        fit = ppl.fit(model, table, decision={"go": "P(effect[50] > 0.5) >= 0.9", "better": better}, seed=1)
+        assert fit.figures["best_dose"]["median"] == pytest.approx(best, rel=0.03)
+        assert fit.decisions["compound"].decision == "go"
+
+
 def test_a_flat_response_has_no_evidence_and_no_go_on_potency():
     flat = UMBRELLA.assign(y=[0.02, -0.05, 0.04, 0.0, -0.03, 0.03])
     fit = ppl.fit(MODEL, flat, seed=1, decision={"go": "P(ed90_best < 200) >= 0.8", "better": "higher"})
@@ -127,6 +137,7 @@ def test_a_flat_response_has_no_evidence_and_no_go_on_potency():
 def test_one_shapes_trouble_is_not_hidden_in_the_mixture(monkeypatch, untrusted_is_fine):
     start = torch_metropolis.start
 
+    @wraps(start)
     def with_a_stuck_chain(job, random, **options):
         def draw(count):
             chains = start(job, random, **options)(count)
@@ -143,6 +154,7 @@ def test_one_shapes_trouble_is_not_hidden_in_the_mixture(monkeypatch, untrusted_
     assert not ppl.fit_many(MODEL, [UMBRELLA], seed=1)["trusted"].any()
 
 
+@pytest.mark.slow
 def test_an_approximation_is_weighed_by_its_elbo_and_judged_as_a_whole(tmp_path):
     table, engines = ppl.example("glycopyrronium").table(), ["torch-vi", "torch-vi:mean-field"]
     stated = ppl.example("glycopyrronium").model
@@ -241,7 +253,12 @@ def test_every_engine_runs_on_it(untrusted_is_fine):
 
 @pytest.mark.parametrize(
     ("keys", "words"),
-    [({"shapes": ["emaxx"]}, "emax"), ({"shapes": []}, "at least one"), ({"priors": {"emax": 1}}, "size")],
+    [
+        ({"shapes": ["emaxx"]}, "emax"),
+        ({"shapes": []}, "at least one"),
+        ({"priors": {"emax": 1}}, "size"),
+        ({"priors": {"shape": 1}}, "no prior"),
+    ],
 )
 def test_bad_keys_are_refused(keys, words):
     with pytest.raises(ppl.InputError, match=words):

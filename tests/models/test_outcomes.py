@@ -9,6 +9,8 @@ from scipy import optimize, special, stats
 import ppl_models as ppl
 from ppl_models.data.rows import stack
 from ppl_models.families.counts import Poisson
+from ppl_models.report.dose_plots import Curves
+from ppl_models.report.html import new_figure
 from tests.exact import scipy_priors
 from tests.models.test_declarations import DECLARATIONS, log_jacobian
 
@@ -181,6 +183,7 @@ FRAME = pd.DataFrame(UNEVEN, LABELS, LABELS)
         lambda path: pd.DataFrame(UNEVEN).to_csv(path),
         lambda path: pd.DataFrame(UNEVEN, range(1, 6), [f"V{at}" for at in range(1, 6)]).to_csv(path),
         lambda path: np.savetxt(path, UNEVEN),
+        lambda path: FRAME.to_csv(path, index_label=False, sep=" "),
     ],
 )
 def test_a_covariance_is_read_as_people_save_it(write, tmp_path):
@@ -215,6 +218,48 @@ def test_its_labels_follow_the_rows_and_a_saved_analysis_keeps_them(tmp_path):
 def test_a_bad_covariance_is_refused(covariance, words):
     with pytest.raises(ppl.InputError, match=words):
         matrix_of(covariance)
+
+
+def test_labels_that_may_be_doses_or_positions_and_a_spare_placebo_are_refused():
+    with pytest.raises(ppl.InputError, match="only count the rows"):
+        matrix_of(pd.DataFrame(UNEVEN, columns=[*"01234"]), ARMS.assign(dose=[1, 2, 3, 4, 0]))
+    with pytest.raises(ppl.InputError, match="has placebo"):
+        matrix_of(FRAME, ARMS[1:])
+
+
+def test_differences_from_placebo_get_a_prior_that_reaches_them():
+    table = pd.DataFrame({"dose": [10, 25, 50, 100], "mean": [-0.98, -1, -1.02, -1], "se": 0.08})
+    model = ppl.DoseResponse(dose="dose", response="mean", se="se", priors={"e0": 0})
+    fit = ppl.fit(model, table, seed=1)
+    assert fit.problem.priors["size"].sd > 2
+    assert fit.bayes_factor > 1e100
+    assert ppl.fit(model.replace(se=None, covariance=0.08**2 * np.eye(4)), table, seed=1).weights == pytest.approx(
+        fit.weights, abs=0.02
+    )
+
+
+@pytest.mark.parametrize("name", ["student-t by dose", "poisson", "negative-binomial", "beta-binomial", "comparator"])
+def test_each_prints_has_its_figures_and_takes_groups(name):
+    fit = ppl.fit(MODELS[name], TABLE, seed=1, draws=4_096, check=False, engine="laplace")
+    assert "effect[8]" in str(fit)
+    curves = Curves(fit.problem, fit.problem.mean, fit.origin.record.points)
+    with new_figure() as figure:
+        assert "arm's mean" in curves.plot(figure)
+    with pytest.raises(ppl.InputError, match="classical fit needs"):
+        ppl.baseline(MODELS[name], TABLE)
+    grouped = MODELS[name].replace(group="site", varying=["e0"]).bind(TABLE).target()
+    assert grouped.log_density(0 * grouped.units).isfinite()
+
+
+def test_a_rate_that_placebo_is_past_makes_no_call():
+    table = pd.DataFrame({"dose": [0, 1, 2, 4], "y": [12, 20, 26, 29], "n": 30})
+    model = ppl.Emax(dose="dose", events="y", trials="n")
+    fit = ppl.fit(model, table, decision="P(dose_at_rate[0.2] > 4) >= 0.9", seed=1)
+    assert (fit.calls["compound"].decision, fit.decisions["compound"].decision) == ("go", "undecided")
+    assert "past-the-rate" in [note.kind for note in fit.review.notes_so_far()]
+    assert (
+        ppl.fit(model, table, decision="P(dose_at_rate[0.8] < 4) >= 0.9", seed=1).decisions["compound"].decision == "go"
+    )
 
 
 def test_a_comparator_stays_off_the_curve_and_goes_into_rules(tmp_path):

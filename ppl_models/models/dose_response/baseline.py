@@ -26,7 +26,7 @@ class PooledFit:
         self.shape, self.family, self.groups, self.terms = form.shape, form.family, form.groups, terms
         self.arms, self.subjects = single(data.arms), data.rows["subjects"].sum()
         self.dose = Doses.of(NUMPY, self.arms["dose"], doses[-1])
-        self.observed, self.weight = self.family.working_response(self.arms)
+        self.observed, self.weight = (each[0] for each in self.family.working_response(data.arms))
         numbers = {name: value for name, value in stated.items() if isinstance(value, float)}
         self.fixed = {name: value for name, value in numbers.items() if name not in self.groups.varied}
         known = self.family.discrete or self.family.outcome.has_errors

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ppl_models.backends.torch_parts import TORCH, Blocks
 from ppl_models.families.family import IDENTITY, Link
-from ppl_models.models.dose_response.quantities import COMPARATOR, DoseQuantities
+from ppl_models.models.dose_response.quantities import AIMS, COMPARATOR, DoseQuantities
 from ppl_models.shapes.one_of import PICK
 from ppl_models.shapes.shape import Doses, Shape
 
@@ -84,6 +84,17 @@ def _on_nodes(starts: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
     return nodes, gathered.scatter_add(1, below + 1, to_above)
 
 
+def _best_dose(asked: DoseQuantities, shape: Shape, top: Doses, blocks: Blocks) -> Tensor:
+    """Where the curve turns, unless it then crosses placebo and does better on the other side."""
+    size, value = blocks[shape.height], blocks.__getitem__
+    turn = Doses.of(TORCH, shape.turn(TORCH, top.amount, value).expand_as(size), top.amount)
+    at_turn, at_top = (shape.fraction(TORCH, each, value) for each in (turn, top))
+    if asked.aim not in AIMS.values():
+        return top.amount.where(-at_top > at_turn, turn.amount)
+    turns_for_the_worse = size < 0 if asked.aim == AIMS["higher"] else size > 0
+    return top.amount.where(turns_for_the_worse & (at_top < 0), turn.amount)
+
+
 def dose_quantities(asked: DoseQuantities, shape: Shape, subjects: Subjects, blocks: Blocks) -> dict[str, Tensor]:
     """Each as (dataset, draw)."""
     height, value = blocks[shape.height], blocks.__getitem__
@@ -99,16 +110,16 @@ def dose_quantities(asked: DoseQuantities, shape: Shape, subjects: Subjects, blo
 
     gains = gains_at(height.new_tensor([*asked.effects.values()])[:, None])
     found = dict(zip(asked.effects, gains.split(1, 1), strict=True))
+    best = top if asked.has_asymptote else Doses.of(TORCH, _best_dose(asked, shape, top, blocks), highest)
+    if not asked.has_asymptote:
+        found |= {"best_dose": best.amount, "best_effect": gains_at(best.amount)}
     if asked.comparator:
         found[COMPARATOR] = subjects.gains(blocks, blocks["comparator"])
         found |= {name: found[effect] - found[COMPARATOR] for name, effect in asked.versus.items()}
-    if not asked.has_asymptote:
-        found["best_dose"] = shape.best_dose(TORCH, top, value).expand_as(height)
-        found["best_effect"] = gains_at(found["best_dose"])
     for name, share in asked.of_asymptote.items():
         found[name] = shape.dose_reaching(TORCH, height.new_tensor(share), top, value)
     for name, share in asked.of_top.items():
-        found[name] = shape.dose_for_share(TORCH, height.new_tensor(share), top, value)
+        found[name] = shape.dose_for_share(TORCH, height.new_tensor(share), best, value)
     if asked.target:
         found["target_dose"] = dose_gaining(asked.target)
         found["target_missed"] = found["target_dose"].isinf().double()

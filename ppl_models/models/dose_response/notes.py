@@ -1,6 +1,6 @@
 """What the tested doses cannot say."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ppl_models.models.dose_response.quantities import COMPARATOR
 from ppl_models.models.observed import Observed
 
 FAR = 1.25  # times the top dose
+SURE = 0.975
 
 
 def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> list[Note]:
@@ -27,6 +28,8 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
         found.append(Note("unreplicated", message))
     if _rule_reads_asymptote(curve) and (doubt := _unidentified(curve, draws)):
         found.append(Note("unidentified", f"{doubt} The rule reads one of them."))
+    if past := past_the_rate(curve, draws, curve.quantities.at_rates):
+        found.append(Note("past-the-rate", past))
     asked = curve.quantities.effects.values()
     reach = FAR if curve.quantities.has_asymptote else 1  # other shapes part as soon as the doses end
     if far := [f"{dose:g}" for dose in asked if not doses[0] / reach <= dose <= reach * doses[-1]]:
@@ -36,6 +39,19 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
         )
         found.append(Note("extrapolation", message))
     return found
+
+
+def past_the_rate(curve: Curve, draws: Mapping[str, np.ndarray], names: Collection[str]) -> str | None:
+    """The dose for a rate is infinite both if the curve falls short of it and if placebo is past it already."""
+    for name, rate in curve.quantities.at_rates.items():
+        rising = np.mean(draws[curve.form.shape.height] > 0) if name in names else 0.5
+        away = np.mean((draws["placebo_rate"] > rate) == (rising > 0.5))
+        if max(rising, 1 - rising) > SURE and away > 1 - SURE:
+            return (
+                f"With probability {percent(away)}, the curve starts beyond the rate {rate:g} and moves away from it. "
+                f"{name} is then infinite, though placebo may be said to have reached that rate."
+            )
+    return None
 
 
 def _rule_reads_asymptote(curve: Curve) -> bool:
@@ -71,7 +87,7 @@ def remarks(curve: Curve, observed: Observed, table: Columns, draws: Mapping[str
         )
     else:
         found.append(
-            f"best_dose has the largest effect up to {quantities.top:g}, which is best_effect; "
+            f"best_dose has the {quantities.aim} up to {quantities.top:g}, which is best_effect; "
             f"edP_best is the lowest dose with P% of that{scale}."
         )
     if quantities.at_rates:

@@ -11,6 +11,7 @@ from ppl_models.core import NUMBER, Scale
 
 MAX_LISTED_DOSES = 30  # beyond that, dose is a continuous exposure and only its top is listed
 COMPARATOR = "effect[comparator]"
+AIMS = {"higher": "highest effect", "lower": "lowest effect"}  # which a rule wants of the best dose, by its `better`
 
 
 def effect_name(dose: float) -> str:
@@ -36,6 +37,10 @@ class DoseQuantities:
     def top(self) -> float:
         return float(self.tested[-1])
 
+    @property
+    def aim(self) -> str:
+        return next((each for each in AIMS.values() if each in self.wanted), "largest effect")
+
     @cached_property
     def effects(self) -> dict[str, float]:
         """Each name, with its dose."""
@@ -54,7 +59,8 @@ class DoseQuantities:
     @cached_property
     def versus(self) -> dict[str, str]:
         """Each difference from the comparator, with the effect that it is of."""
-        listed = {f"{name} - {COMPARATOR}": name for name in self.effects if self.comparator}
+        effects = [*self.effects, *([] if self.has_asymptote else ["best_effect"])]
+        listed = {f"{name} - {COMPARATOR}": name for name in effects if self.comparator}
         return listed | {name: effect_name(dose) for name, dose in self._asked_versus.items()}
 
     @cached_property
