@@ -164,6 +164,7 @@ def test_the_engine_is_judged_both_ways(example):
     assert (many_rows.verdicts["at-mode"], ridge.verdicts["at-mode"]) == ("agrees", "differs")
 
 
+@pytest.mark.slow
 def test_batches_and_studies_take_all_three(untrusted_is_fine):
     frames = [COUNTS, COUNTS.iloc[7:]]
     together = ppl.fit_many(model(), frames, "at-mode", seed=1).set_index(["dataset", "quantity"])
@@ -173,7 +174,7 @@ def test_batches_and_studies_take_all_three(untrusted_is_fine):
     narrow = model(
         family="laplace", priors={"e0": "normal(1, 0.5)", "size": "normal(1, 0.5)", "spread": "range(0.5, 2)"}
     )
-    study = ppl.calibrate(narrow, COUNTS, engines=["torch-metropolis"], trials=100, ess=400, seed=1)
+    study = ppl.calibrate(narrow, COUNTS, engines=["torch-metropolis"], trials=1_000, ess=400, seed=1)
     assert study.calibrated == {"torch-metropolis": True}
 
 

@@ -8,7 +8,7 @@ import torch
 
 from ppl_models.core import NUMPY, InputError, whole_number
 from ppl_models.data.columns import MAX_ROWS
-from ppl_models.shapes import SHAPES
+from ppl_models.shapes.emax import EMAX
 from ppl_models.shapes.shape import Doses
 
 FEATURES = ("efficacy", "mechanism", "toxicity")
@@ -45,5 +45,5 @@ def simulate_emax(
     if not (len(doses) and min(doses) >= 0 and ed50 > 0 and hill > 0 and sigma >= 0):
         raise InputError("Doses and sigma must not be negative, and ed50 and hill must be positive.")
     dose = np.sort(np.resize(np.asarray(doses, float), whole_number("n", n, 1, MAX_ROWS)))
-    fraction = SHAPES["emax"].fraction(NUMPY, Doses.of(NUMPY, dose, dose[-1]), {"ed50": ed50, "hill": hill}.__getitem__)
+    fraction = EMAX.fraction(NUMPY, Doses.of(NUMPY, dose, dose[-1]), {"ed50": ed50, "hill": hill}.__getitem__)
     return pd.DataFrame({"dose": dose, "response": np.random.default_rng(seed).normal(e0 + emax * fraction, sigma)})
