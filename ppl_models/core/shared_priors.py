@@ -56,26 +56,27 @@ def _centre_and_spread(prior: Shared) -> tuple[float, float]:
     return (float(centre), float(upper - lower) / (2 * Z95)) if np.isfinite([lower, upper]).all() else (0.0, 10.0)
 
 
-def _require_order(prior: Prior) -> None:
-    if not prior.bounds[0] < prior.bounds[1]:
-        raise InputError(f"{prior} needs its lower bound below its upper one.")
-
-
-@dataclass(frozen=True, repr=False)
-class Uniform(Shared):
-    """A uniform prior."""
-
-    family = "uniform"
+class Bounded(Shared):
     lower: float
     upper: float
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_order(self)
+        if not self.lower < self.upper:
+            raise InputError(f"{self} needs its lower bound below its upper one.")
 
     @property
     def bounds(self) -> tuple[float, float]:
         return self.lower, self.upper
+
+
+@dataclass(frozen=True, repr=False)
+class Uniform(Bounded):
+    """A uniform prior."""
+
+    family = "uniform"
+    lower: float
+    upper: float
 
     def distribution(self) -> "scipy.stats.rv_frozen":
         return scipy.stats.uniform(self.lower, self.upper - self.lower)
@@ -85,7 +86,7 @@ class Uniform(Shared):
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(Shared):
+class Beta(Bounded):
     """A beta prior, stretched over the range from `lower` to `upper`."""
 
     family = "beta"
@@ -93,14 +94,6 @@ class Beta(Shared):
     b: float
     lower: float = 0
     upper: float = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _require_order(self)
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return self.lower, self.upper
 
     def distribution(self) -> "scipy.stats.rv_frozen":
         return scipy.stats.beta(self.a, self.b, self.lower, self.upper - self.lower)

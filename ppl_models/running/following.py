@@ -12,7 +12,7 @@ from ppl_models.running.run import Progress, Request, Task, first_trusted
 from ppl_models.specs.mending import Mend, mend_for, mended
 
 AWAITED = "The model fails a check, and has not been refitted with one that mends it. Ask for `fit.notes`, which does."
-ASTRAY = "No shape describes the doses' means, so a call would rest on a curve that the data contradict."
+ASTRAY = "The curve misses the doses' means, and no model mends that, so a call would rest on what the data contradict."
 
 
 @dataclass(frozen=True)

@@ -174,9 +174,8 @@ class DoseModel(RegressionModel):
         family = self.outcome_family()
         if isinstance(family, Correlated) and self.covariance:
             doses = [label(dose) for dose in table.frame()[self.dose]]
-            return replace(
-                family, matrix=self.covariance.of_rows(doses, table.positions, len(table.all_rows[self.dose]))
-            )
+            matrix = self.covariance.of_rows(doses, table.positions, len(table.all_rows[self.dose]))
+            return replace(family, matrix=matrix)
         if isinstance(family, Scattered) and family.levels:
             if len(dosing.tested) > MAX_LISTED_DOSES:
                 raise InputError(f"Scatter by dose takes up to {MAX_LISTED_DOSES} doses, not {len(dosing.tested):,}.")

@@ -24,9 +24,8 @@ def with_numeric_doses(frame: pd.DataFrame, column: str, comparator: str | None)
     cells = doses.dropna().unique()
     codes = {cell: 0.0 for cell in cells if fold(cell) in PLACEBO}
     if comparator is not None:
-        own = [
-            cell for cell, meaning in zip(cells, meanings(cells), strict=True) if [meaning] == meanings([comparator])
-        ]
+        (wanted,) = meanings([comparator])
+        own = [cell for cell, meaning in zip(cells, meanings(cells), strict=True) if meaning == wanted]
         if not own:
             raise unknown(f"comparator in column {column!r}:", comparator, map(label, cells))
         codes |= dict.fromkeys(own, CONTROL)

@@ -45,7 +45,7 @@ def mend_for(problem: Regression, faults: Collection[Fault | None]) -> Mend | No
             return Mend("family", "negative-binomial")
         if isinstance(family, Binomial) and family.outcome.trials:
             return Mend("family", "beta-binomial")
-    return reshaped
+    return None if "overdispersion" in faults else reshaped  # no curve passes through rows that contradict each other
 
 
 def _other_shapes(model: DoseModel) -> Mend | None:

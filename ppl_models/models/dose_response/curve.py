@@ -22,19 +22,8 @@ from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
 from ppl_models.shapes.one_of import PICK, OneOf
 
-PER_ARM = (
-    *COMMON,
-    "x",
-    "outcome",
-    "weight",
-    "levels",
-    "squares",
-    "spare",
-    "estimate",
-    "whitening",
-    "inverse",
-    *ridge.PER_ARM,
-)
+OF_FAMILIES = ("outcome", "weight", "levels", "squares", "spare", "estimate", "whitening", "inverse")
+PER_ARM = (*COMMON, "x", *OF_FAMILIES, *ridge.PER_ARM)
 RICH = 4.0  # the variance between groups, in variances of one group's estimate, above which to centre
 
 

@@ -35,7 +35,7 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
     if far := [f"{dose:g}" for dose in asked if not doses[0] / reach <= dose <= reach * doses[-1]]:
         message = (
             f"Dose {listed(far)} lies outside the tested doses ({doses[0]:g} to {doses[-1]:g}). The effect "
-            f"there rests on the shape of the curve, which the data cannot check."
+            "there rests on the shape of the curve, which the data cannot check."
         )
         found.append(Note("extrapolation", message))
     return found

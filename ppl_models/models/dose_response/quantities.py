@@ -46,9 +46,8 @@ class DoseQuantities:
         """Each name, with its dose."""
         listed = self.tested[self.tested > 0] if len(self.tested) <= MAX_LISTED_DOSES else self.tested[-1:]
         doses = {effect_name(dose): dose for dose in sorted([*listed.tolist(), *self.effects_at])}
-        asked = self._wanted(rf"effect\[({NUMBER})\]") | {
-            effect_name(dose): dose for dose in self._asked_versus.values()
-        }
+        asked = self._wanted(rf"effect\[({NUMBER})\]")
+        asked |= {effect_name(dose): dose for dose in self._asked_versus.values()}
         return doses | {name: dose for name, dose in asked.items() if dose > 0 and name != f"effect[{self.comparator}]"}
 
     @property
@@ -66,9 +65,8 @@ class DoseQuantities:
     @cached_property
     def at_rates(self) -> dict[str, float]:
         """Each name, with its rate."""
-        return {f"dose_at_rate[{rate:.12g}]": rate for rate in self.rates} | self._wanted(
-            rf"dose_at_rate\[({NUMBER})\]"
-        )
+        stated = {f"dose_at_rate[{rate:.12g}]": rate for rate in self.rates}
+        return stated | self._wanted(rf"dose_at_rate\[({NUMBER})\]")
 
     @cached_property
     def of_asymptote(self) -> dict[str, float]:
