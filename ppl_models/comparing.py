@@ -67,7 +67,7 @@ def compare(
         found = Panel(task, Job(problem, worker=worker), asked, judge, handed_in, 2 if engines is None else 1).run()
     comparison = Comparison(found.fits, found.yardstick, found.no_yardstick, judge, found.failures, found.engines)
     comparison.evidence = comparison.evidence_by(task.survey)
-    if rule and comparison.review:
+    if comparison.review:
         comparison.review.follow_up(progress)
     if comparison.reference is None:
         warnings.warn(f"There is no yardstick. {comparison.no_yardstick}", UntrustedFitWarning, stacklevel=2)

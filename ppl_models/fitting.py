@@ -47,7 +47,7 @@ def fit(
     request = Request.of({**options, "draws": draws}, check)
     task = Task(Fit, problem, rule, seed, progress, data=data)
     result = on_trial(task, chosen, request) if chosen and chosen.is_method else first_trusted(task, chosen, request)
-    if check and rule:
+    if check:
         result.review.follow_up(progress)
     if check and not result.trusted:
         message = f"The {result.engine} fit cannot be trusted: {'; '.join(result.doubts)}."

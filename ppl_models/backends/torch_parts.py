@@ -152,7 +152,20 @@ def _log_beta(a: Tensor, b: Tensor) -> Tensor:
     return a.lgamma() + b.lgamma() - (a + b).lgamma()
 
 
-FURTHER = {"BetaBinomial": BetaBinomial}  # the distributions that Pyro has and torch lacks
+@dataclass(frozen=True)
+class StudentErrors:
+    df: Tensor
+    loc: Tensor
+    scale: Tensor
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        t, half = (value - self.loc) / self.scale, self.df / 2
+        peak = (half + 0.5).lgamma() - half.lgamma() - (math.pi * self.df).log() / 2 - self.scale.log()
+        return peak - (half + 0.5) * (t * t / self.df).log1p()
+
+
+# Torch lacks the first. Its own of the second raises at a wild point, whatever it is told about validation.
+FURTHER = {"BetaBinomial": BetaBinomial, "StudentT": StudentErrors}
 
 
 def log_likelihood(family: NamedFamily, linear: Tensor, parameter: Parameter, arms: Tensors) -> Tensor:

@@ -67,8 +67,8 @@ class Review:
         return following.first_mend(self.checkable, self.predictive) is not None
 
     def follow_up(self, progress: Progress | None = None) -> following.FollowUp | None:
-        """If a check fails, the fit of a model that mends it. This runs an engine."""
-        if self.checkable and (origin := self.fit.origin) and self._awaits_follow_up:
+        """If a check fails and there is a call to make, the fit of a model that mends it. This runs an engine."""
+        if self.checkable and (origin := self.fit.origin) and origin.rule and self._awaits_follow_up:
             self.followed = following.follow_up(self.checkable, self.predictive, origin.rule, origin.seed, progress)
         return self.followed
 

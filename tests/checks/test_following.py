@@ -79,6 +79,12 @@ def test_a_curve_that_no_shape_follows_makes_no_call(kind):
     assert (fit.calls["compound"].decision, fit.decisions["compound"].decision) == ("go", "undecided")
 
 
+def test_without_a_rule_the_note_names_the_key_and_nothing_is_refitted():
+    fit = ppl.fit(EMAX, WELLS, seed=1)
+    assert 'Try family = "student-t"' in next(note.message for note in fit.notes if note.kind == "misfit")
+    assert fit.review.followed is None
+
+
 def test_without_checks_the_call_waits_and_nothing_is_refitted_until_asked():
     model, table, _ = CASES['family = "beta-binomial"']
     fit = ppl.fit(model, table, decision="P(effect[30] > 0.1) >= 0.9", seed=1, check=False)
