@@ -48,6 +48,7 @@ def notes_of(form, fault, trials):
     """The kinds of note of each trial."""
     random, rule = np.random.default_rng(0), f"P(effect[100] > {0.1 if form == 'events' else 0.25}) >= 0.8"
     with warnings.catch_warnings(action="ignore", category=ppl.UntrustedFitWarning):
+        rule = None if fault else rule  # which would have each misfit followed up
         fits = (ppl.fit(FORMS[form], simulate(random, form, fault), decision=rule, seed=at) for at in range(trials))
         return [{note.kind for note in fit.notes} for fit in fits]
 
