@@ -165,7 +165,10 @@ class StudentErrors:
 
 
 # Torch lacks the first. Its own of the second raises at a wild point, whatever it is told about validation.
-FURTHER = {"BetaBinomial": BetaBinomial, "StudentT": StudentErrors}
+FURTHER: dict[str, Callable[..., BetaBinomial | StudentErrors]] = {
+    "BetaBinomial": BetaBinomial,
+    "StudentT": StudentErrors,
+}
 
 
 def log_likelihood(family: NamedFamily, linear: Tensor, parameter: Parameter, arms: Tensors) -> Tensor:
