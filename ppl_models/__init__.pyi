@@ -3,7 +3,9 @@ from .agreeing import agree as agree
 from .batches import fit_many as fit_many
 from .checks.agreement import Tolerances as Tolerances
 from .comparing import compare as compare
+from .core.errors import ExtrapolationWarning as ExtrapolationWarning
 from .core.errors import InputError as InputError
+from .core.errors import MisfitWarning as MisfitWarning
 from .core.errors import UntrustedFitWarning as UntrustedFitWarning
 from .core.priors import HalfNormal as HalfNormal
 from .core.priors import LogNormal as LogNormal
@@ -33,6 +35,9 @@ from .models.logistic.baseline import irls as irls
 from .previews import baseline as baseline
 from .previews import plot_candidates as plot_candidates
 from .previews import plot_prior as plot_prior
+from .ranking import compare_models as compare_models
+from .reopening import load_fit as load_fit
+from .results.sizing import SampleSize as SampleSize
 from .specs.dose_response import DoseResponse as DoseResponse
 from .specs.dose_response import Emax as Emax
 from .specs.logistic import Logistic as Logistic
@@ -42,6 +47,9 @@ from .studies.benchmarks.entries import Budget as Budget
 from .studies.benchmarks.hard.problems import hard_problems as hard_problems
 from .studies.benchmarks.result import Benchmark as Benchmark
 from .studies.calibration import calibrate as calibrate
+from .studies.interim import interim as interim
 from .studies.operating import design as design
+from .studies.sample_size import sample_size as sample_size
+from .studies.settings import Look as Look
 
 __version__: str

@@ -1,8 +1,7 @@
-"""Decision rules. They are parsed, never evaluated as Python."""
+"""What a go rule and a stop rule make of a posterior."""
 
-import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -10,99 +9,15 @@ import numpy as np
 from pydantic import model_validator
 
 from ppl_models.core import NUMBER, InputError, Outline, Settings
-from ppl_models.core.prior_text import parse_number
 from ppl_models.core.priors import Range
-from ppl_models.data.columns import find
-
-OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
-COMPARISON = rf"\s*(<=|>=|<|>)\s*({NUMBER})\s*"
-END = r"(?:and\s+(?=\S)|$)"
-SUMMARY = re.compile(rf"\s*(mean|median)\s*\(\s*(.+?)\s*\){COMPARISON}{END}", re.IGNORECASE)
-PROBABILITY = re.compile(rf"\s*P\s*\(\s*(.+?){COMPARISON}\){COMPARISON}{END}", re.IGNORECASE)
-MAX_LENGTH = 2_000
+from ppl_models.language import events, rules
+from ppl_models.language.events import Expression, Name, Operation
+from ppl_models.language.rules import FAILS, HOLDS, Condition, Error, parse_rule
 
 DEFAULT_RULE = "mean(p) >= 0.5"
-SURE_OF_DIRECTION = 0.975
-CLEAR = 3.0  # Monte Carlo standard errors between a statistic and its threshold
-HOLDS, TOO_CLOSE, FAILS = 1, 0, -1
+SURE_OF_DIRECTION = Condition("P", "gain > 0", ">=", 0.975)
 
-# Draws have shape (..., chain, draw), and `Error` gives the Monte Carlo standard error of their mean.
-Quantities = Mapping[str, np.ndarray]
-Error = Callable[[np.ndarray], np.ndarray | float]
-
-
-@dataclass(frozen=True)
-class Event:
-    """`quantity < bound`, or the like."""
-
-    quantity: str
-    comparison: str
-    bound: float
-
-    @classmethod
-    def parse(cls, text: str) -> "Event":
-        match = re.fullmatch(rf"\s*(.+?){COMPARISON}", _plain(text))
-        if not match or re.match(rf"{NUMBER}\s*[<>]", match[1]):
-            raise InputError(f"{text!r} is not an event such as 'ed50 < 10', with one bound.")
-        return cls(match[1], match[2], parse_number(match[3]))
-
-    def happens(self, values: np.ndarray) -> np.ndarray:
-        return OPERATORS[self.comparison](values, self.bound)
-
-
-@dataclass(frozen=True)
-class Condition:
-    """One part of a rule. For `P`, the event is what `P` is the probability of."""
-
-    statistic: str
-    test: Event
-    event: Event | None = None
-
-    @property
-    def quantity(self) -> str:
-        return self.test.quantity
-
-    def label(self, name: str) -> str:
-        inside = f"{name} {self.event.comparison} {self.event.bound:g}" if self.event else name
-        return f"{self.statistic}({inside})"
-
-    def measure(self, draws: np.ndarray, error: Error) -> tuple[np.ndarray, np.ndarray]:
-        """The statistic, and whether the condition holds, fails or is too close to call."""
-        series, threshold = draws, self.test.bound
-        if self.event:
-            series = self.event.happens(draws).astype(float)
-        value = series.mean((-2, -1))
-        if self.statistic == "median":  # it passes a bound when half of the draws do
-            series, threshold = self.test.happens(draws).astype(float), 0.5
-            value = np.quantile(draws, 0.5, axis=(-2, -1), method="lower")
-        with np.errstate(invalid="ignore"):
-            close = np.abs(series.mean((-2, -1)) - threshold) < CLEAR * error(series)
-        return value, np.where(close, TOO_CLOSE, np.where(self.test.happens(value), HOLDS, FAILS))
-
-
-def _plain(text: str) -> str:
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"A rule has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-    return " ".join(text.replace("≥", ">=").replace("≤", "<=").replace("−", "-").split())
-
-
-def parse_rule(text: str) -> list[Condition]:
-    rest, conditions = _plain(text), list[Condition]()
-    while rest or not conditions:
-        if match := SUMMARY.match(rest):
-            conditions.append(Condition(match[1].lower(), Event(match[2], match[3], parse_number(match[4]))))
-        elif match := PROBABILITY.match(rest):
-            if not 0 <= float(match[5]) <= 1:
-                raise InputError(f"In the rule {text!r}, {match[5]} is not a probability between 0 and 1.")
-            event = Event(match[1], match[2], parse_number(match[3]))
-            conditions.append(Condition("P", Event(match[1], match[4], float(match[5])), event))
-        if not match or re.search(r"\)\s*[<>].*\bor\b", match[0], re.IGNORECASE):
-            raise InputError(
-                f"The rule {text!r} cannot be read. Write mean(q) >= x, median(q) < x or P(q < x) >= y, "
-                "with any of <, <=, > and >=, and join rules with 'and'."
-            )
-        rest = rest[match.end() :]
-    return conditions
+Quantities = Mapping[str, np.ndarray]  # each of shape (..., chain, draw)
 
 
 @dataclass(frozen=True)
@@ -133,6 +48,11 @@ CASES: dict[str, tuple[str, str | None]] = {
     ),
     "go": ("go", None),
     "consider": ("consider", None),
+    "undefined": (
+        "undecided",
+        "A statistic does not exist: some draws give it no value, or it is the mean of a ratio whose denominator may "
+        "be zero. For a ratio, use a median or a probability.",
+    ),
     "too close": ("undecided", "A statistic lies too close to its threshold for the simulation to tell its side."),
 }
 
@@ -150,23 +70,24 @@ class Decision(Settings):
         return self
 
     def conditions(self) -> list[Condition]:
-        return parse_rule(self.go) + ([] if self.stop is None else parse_rule(self.stop))
+        texts = [self.go] if self.stop is None else [self.go, self.stop]
+        return [condition for text in texts for condition in rules.conditions(parse_rule(text))]
+
+    def mentioned(self) -> list[str]:
+        return [name for condition in self.conditions() for name in events.mentioned(condition.inside)]
+
+    def _expressions(self, outline: Outline) -> dict[Condition, Expression]:
+        known = dict.fromkeys([*outline.scales, *outline.aliases, *(["p"] if "p" in self.mentioned() else [])])
+        return {condition: condition.expression(known) for condition in self.conditions()}
 
     def subjects(self, outline: Outline) -> dict[str, dict[str, str]]:
         """What is decided on, each with the quantity that every name in the rules stands for."""
-        names = {condition.quantity for condition in self.conditions()}
-        each_candidate = "p" in names and bool(outline.candidates)
-        if "p" in names and not each_candidate and "p" not in outline.scales:
-            raise InputError("The go rule is on `p`, a candidate's probability, but there is no candidate.")
-        named = names - {"p"} if each_candidate else names
-        fixed = {name: outline.aliases.get(name, name) for name in named}
-        fixed |= {
-            name: find(name, outline.scales, "quantity in a rule:")
-            for name in named
-            if fixed[name] not in outline.scales
-        }
-        if each_candidate:
+        names = [name for each in self._expressions(outline).values() for name in events.names(each)]
+        fixed = {name: outline.aliases.get(name, name) for name in names}
+        if "p" in names and outline.candidates:
             return {name: fixed | {"p": f"p[{name}]"} for name in outline.candidates}
+        if "p" in names and "p" not in outline.scales:
+            raise InputError("The go rule is on `p`, a candidate's probability, but there is no candidate.")
         return {"compound": fixed}
 
     def quantities(self, outline: Outline) -> list[str]:
@@ -193,19 +114,20 @@ class Decision(Settings):
 
     def cases(self, outline: Outline, draws: Quantities, error: Error) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each subject, its position in `CASES` and the go rule's first statistic."""
-        sure = Condition("P", Event("gain", ">=", SURE_OF_DIRECTION), Event("gain", ">", 0))
-        cases, go_rule = {}, parse_rule(self.go)
+        cases, expressions, go_rule = {}, self._expressions(outline), parse_rule(self.go)
         for subject, names in self.subjects(outline).items():
-            measured = [each.measure(draws[names[each.quantity]], error) for each in self.conditions()]
-            signs = [sign for _, sign in measured]
-            go = np.min(signs[: len(go_rule)], axis=0)
-            stop = np.min(signs[len(go_rule) :], axis=0) if self.stop else -go
+            named = {name: draws[quantity] for name, quantity in names.items()}
+            values, signs = {}, {}
+            for condition, expression in expressions.items():
+                values[condition], signs[condition] = condition.measure(expression, named.__getitem__, error)
+            go = rules.outcome(go_rule, signs.__getitem__)
+            stop = rules.outcome(parse_rule(self.stop), signs.__getitem__) if self.stop else -go
             benefit, harms = np.array(HOLDS), np.array(FAILS)
             for name in self._benefits(outline, names.values()):
                 gain = draws[name] * (1 if self.better == "higher" else -1)
-                harms = np.maximum(harms, sure.measure(-gain, error)[1])
+                harms = np.maximum(harms, _is_surely_positive(-gain, error))
                 if set(names.values()) & set(outline.potencies):
-                    benefit = np.minimum(benefit, sure.measure(gain, error)[1])
+                    benefit = np.minimum(benefit, _is_surely_positive(gain, error))
             only_go, not_harm = (go == HOLDS) & (stop == FAILS), harms == FAILS
             when = {
                 "harm": harms == HOLDS,
@@ -214,18 +136,23 @@ class Decision(Settings):
                 "direction": only_go & not_harm & (benefit == FAILS),
                 "go": only_go & not_harm & (benefit == HOLDS),
                 "consider": (go == FAILS) & (stop == FAILS) & not_harm,
+                "undefined": np.isnan(list(values.values())).any(0),
                 "too close": np.ones_like(go, bool),
             }
             first_that_holds = np.argmax(np.broadcast_arrays(*(when[case] for case in CASES)), axis=0)
-            cases[subject] = first_that_holds, measured[0][0]
+            cases[subject] = first_that_holds, next(iter(values.values()))
         return cases
 
     def decide(self, outline: Outline, draws: Quantities, error: Error) -> dict[str, Call]:
         first, outcomes = self.conditions()[0], list(CASES.values())
-        cases, label = self.cases(outline, draws, error), first.label(first.quantity)
+        cases, label = self.cases(outline, draws, error), first.label
         return {
             name: Call(outcomes[at][0], float(value), outcomes[at][1], label) for name, (at, value) in cases.items()
         }
+
+
+def _is_surely_positive(gain: np.ndarray, error: Error) -> np.ndarray:
+    return SURE_OF_DIRECTION.measure(Operation(">", Name("gain"), 0.0), lambda _: gain, error)[1]
 
 
 def as_decision(given: object, has_candidates: bool) -> Decision | None:
@@ -244,6 +171,9 @@ def probability_from_interval(event: str, median: float, lower: float, upper: fl
     """
     if positive and lower <= 0:
         raise InputError(f"A lognormal posterior cannot reach {lower:g}. For a normal one, give `positive=False`.")
-    asked, posterior = Event.parse(event), Range(lower, upper, median).prior(positive)
-    below = float(posterior.distribution().cdf(asked.bound))
-    return below if "<" in asked.comparison else 1 - below
+    asked = events.one_bound(events.plain(event))
+    if not asked or re.match(rf"{NUMBER}\s*[<>]", asked[0]) or re.search(r"[<>].*\b(and|or)\b", asked[0]):
+        raise InputError(f"{event!r} is not an event such as 'ed50 < 10', with one bound.")
+    _, comparison, bound = asked
+    below = float(Range(lower, upper, median).prior(positive).distribution().cdf(bound))
+    return below if "<" in comparison else 1 - below

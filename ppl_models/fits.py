@@ -1,20 +1,37 @@
 """The objects that users get back: results that can review, show and save themselves."""
 
+import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ppl_models.core import Note
+import pandas as pd
+
+from ppl_models.core import (
+    SEVERAL,
+    ExtrapolationWarning,
+    InputError,
+    Keys,
+    MisfitWarning,
+    Note,
+    UntrustedFitWarning,
+    as_list,
+)
 from ppl_models.decision import Call
 from ppl_models.files import netcdf, results
 from ppl_models.files.analysis import Analysis
+from ppl_models.models.logistic.linear import Linear
+from ppl_models.models.regression import Regression
 from ppl_models.report import comparison_page, fit_page
 from ppl_models.report.html import Shown
 from ppl_models.report.page import Page
 from ppl_models.report.words import explain
-from ppl_models.results.sample import Sample
+from ppl_models.results.assurance import Confirmation, Trial
+from ppl_models.results.predicting import held_out_scores, predict
+from ppl_models.results.sample import Origin, Sample
+from ppl_models.results.sizing import SampleSize
 from ppl_models.results.verdicts import Verdicts
 from ppl_models.running.review import Review
 
@@ -41,6 +58,65 @@ class Fit(Sample, Shown):
         """Reasons to doubt the conclusion, however well it was computed. This may refit with other priors."""
         return self.review.notes
 
+    def predict(
+        self, new_rows: object, kind: str = "mean", *, new_groups: bool = False, drop_incomplete: bool = False
+    ) -> pd.DataFrame:
+        """For each new row: `mean`, `sd`, `median`, `lower`, `upper`, and whether it is an `extrapolation`.
+
+        They are of its mean response, or with `kind="observation"` of a new outcome. The rows need only the raw
+        predictors. With `new_groups`, or with no column of groups, a group is drawn like the known ones.
+        """
+        problem, origin = self.built_in("Prediction")
+        return predict(problem, origin.record, new_rows, kind, new_groups, drop_incomplete, origin.seed)
+
+    def assurance(self, dose: object, n: object, **trial: object) -> "float | pd.DataFrame":
+        """The chance that a trial of this `dose` and placebo, with `n` subjects an arm, passes a one-sided test.
+
+        Lists give a table, with a row for each dose and size. The keywords are `better`, `alpha`, another dose or the
+        comparator to test `against`, a known `group`, the subjects' `sd`, and each one's `exposure`.
+        """
+        trials = [self._confirmation(each, trial) for each in as_list(dose)]
+        rows = [(each.dose, size, *each.assurance(size)) for each in trials for size in as_list(n)]
+        if isinstance(dose, SEVERAL) or isinstance(n, SEVERAL):
+            return pd.DataFrame(rows, columns=["dose", "n", "assurance", "error"])
+        return rows[0][2]
+
+    def sample_size(self, dose: object, assurance: float = 0.8, **trial: object) -> SampleSize:
+        """The fewest subjects an arm that give such a trial this assurance."""
+        return self._confirmation(dose, trial).sample_size(assurance)
+
+    def _confirmation(self, dose: object, trial: Keys) -> Confirmation:
+        problem, origin = self.built_in("An assurance")
+        better = trial.get("better") or (origin.rule and origin.rule.better)
+        if not better:
+            raise InputError("Say which way the response improves: `better` (--better) is 'higher' or 'lower'.")
+        trial["better"] = better
+        found = Confirmation(problem, origin.record, dose, Trial(**trial), origin.seed)
+        for note in found.notes:
+            warnings.warn(note.message, ExtrapolationWarning, stacklevel=3)
+        return found
+
+    def performance(self, held_out: object = None, *, drop_incomplete: bool = False) -> pd.DataFrame:
+        """A risk model's `auc`, `brier` and `calibration_slope`, by leave-one-out and on any `held_out` table."""
+        problem, origin = self.built_in("Performance")
+        if not isinstance(problem.mean, Linear):
+            raise InputError("The AUC, the Brier score and the calibration slope belong to the logistic model.")
+        if not self.review.performance:
+            raise InputError(f"The fit cannot be trusted, and so is not scored: {'; '.join(self.doubts)}.")
+        rows = {"leave-one-out": self.review.performance}
+        if held_out is not None:
+            rows["held out"] = held_out_scores(problem, origin.record, held_out, drop_incomplete)
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def built_in(self, purpose: str) -> tuple[Regression, Origin]:
+        """What further questions are put to. It warns of what their answers would inherit."""
+        if not (isinstance(self.problem, Regression) and self.origin):
+            raise InputError(f"{purpose} needs the fit of a built-in model.")
+        warn_unless_trusted(self, 4)
+        if causes := [check.cause for check in self.review.predictive if check.cause]:
+            warnings.warn(f"The model does not describe its own data. {causes[0]}", MisfitWarning, stacklevel=3)
+        return self.problem, self.origin
+
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """The draws and the observed data, as the installed ArviZ takes them. A huge log likelihood thins the draws."""
         return netcdf.for_arviz(netcdf.to_tree(self, log_likelihood))
@@ -56,6 +132,11 @@ class Fit(Sample, Shown):
 
     def page(self) -> Page:
         return fit_page.page(self.review)
+
+
+def warn_unless_trusted(fit: Fit, depth: int = 3) -> None:
+    if not fit.trusted:
+        warnings.warn(f"The {fit.engine} fit cannot be trusted: {'; '.join(fit.doubts)}.", UntrustedFitWarning, depth)
 
 
 class Comparison(Verdicts, Shown):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ppl_models.core import UntrustedFitWarning, whole_number
+from ppl_models.core import whole_number
 from ppl_models.engines import Chosen, engine_named
 from ppl_models.preparing import choose_seed, prepare
 from ppl_models.problem import Model
@@ -40,7 +39,7 @@ def fit(
     problem, rule = prepare(model, data, candidates, decision)
 
     # Torch loads only now, so that bad input does not wait for it.
-    from ppl_models.fits import Fit
+    from ppl_models.fits import Fit, warn_unless_trusted
     from ppl_models.running.panel import on_trial
     from ppl_models.running.run import Request, Task, first_trusted
 
@@ -49,7 +48,5 @@ def fit(
     result = on_trial(task, chosen, request) if chosen and chosen.is_method else first_trusted(task, chosen, request)
     if check:
         result.review.follow_up(progress)
-    if check and not result.trusted:
-        message = f"The {result.engine} fit cannot be trusted: {'; '.join(result.doubts)}."
-        warnings.warn(message, UntrustedFitWarning, stacklevel=2)
+        warn_unless_trusted(result)
     return result

@@ -1,7 +1,7 @@
 """Refusing all that is wrong with the input, before any backend is loaded."""
 
 import secrets
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 
 from ppl_models.core import InputError, whole_number
 from ppl_models.decision import Decision, as_decision
@@ -12,14 +12,20 @@ from ppl_models.specs.dose_response import DoseModel
 
 
 def prepare(
-    model: Model, data: object, candidates: object, decision: object, quantities: object = None
+    model: Model,
+    data: object,
+    candidates: object,
+    decision: object,
+    quantities: object = None,
+    also: Sequence[str] = (),
 ) -> tuple[Problem, Decision | None]:
+    """`also` are names that something other than the decision may read."""
     if not isinstance(model, Model):
         raise InputError(
             f"The model must be a Logistic, an Emax, a DoseResponse or a Custom, not {type(model).__name__}."
         )
     rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
-    wanted = [condition.quantity for condition in rule.conditions()] if rule else []
+    wanted = [*(rule.mentioned() if rule else []), *also]
     wanted += [AIMS[rule.better]] if rule and rule.better and isinstance(model, DoseModel) else []
     if isinstance(model, Custom) and isinstance(quantities, str | list | tuple):
         wanted += map(str, [quantities] if isinstance(quantities, str) else quantities)

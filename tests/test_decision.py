@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ppl_models as ppl
-from ppl_models.decision import parse_rule
+from ppl_models.core import Outline
 
 EMAX = ppl.Emax(dose="dose", response="response")
 
@@ -25,6 +25,13 @@ def decide(example):
         ("P(ed50 < 10) >= 0.8", "mean(emax) < 2", "undecided"),
         ("P(ed50 < 6) >= 0.3993", None, "undecided"),
         ("median(ed50) < 6.301", None, "undecided"),
+        ("P(ed50 < 6) >= 0.3993 or P(ed50 < 10) >= 0.8", None, "go"),
+        ("P(ed50 < 6) >= 0.3993 or mean(emax) > 2", None, "undecided"),
+        ("mean(emax) > 0 or mean(emax) > 2 and mean(hill) > 9", None, "go"),
+        ("(mean(emax) > 0 or mean(emax) > 2) and mean(hill) > 9", None, "no-go"),
+        ("P(6 <= ed50 < 10) > 0.5 and P(6 <= ed50 < 10) < 0.6", None, "go"),
+        ("P((effect[20] - effect[3]) / effect[20] > 0.3) > 0.9", None, "go"),
+        ("mean(emax / e0) > 0", None, "undecided"),
     ],
 )
 def test_the_table_of_decisions(decide, go, stop, decision):
@@ -55,7 +62,15 @@ def test_potency_alone_is_no_reason_to_go():
         ("mean(emxa) > 0", "Did you mean 'emax'"),
         ("mean(p) > 0.5", "no candidate"),
         ("P(emax > 0) >= 80", "not a probability"),
-        ("mean(emax) > 0 or mean(e0) > 0", "cannot be read"),
+        ("(mean(emax) > 0 or mean(e0) > 0", "cannot be read"),
+        ("P(emax) > 0.5", "not an event"),
+        ("mean(emax > 0) > 0.5", "not an amount"),
+        ("P(emax > 0 and 3) > 0.5", "between two comparisons"),
+        ("P(1 > 0) > 0.5", "names no quantity"),
+        ("P(emax ** 2 > 0) > 0.5", "is missing"),
+        ("P(emax.__class__ > 0) > 0.5", "Unknown quantity"),
+        ("(" * 900 + "mean(emax) > 0" + ")" * 900, "cannot be read"),
+        ("P(" + "(" * 900 + "emax > 0" + ")" * 900 + ") > 0.5", "limit"),
         ("mean(emax) > 0 and", "cannot be read"),
         ("__import__('os').system('true')", "cannot be read"),
         ("", "cannot be read"),
@@ -66,10 +81,13 @@ def test_bad_rules_are_refused(rule, cause):
         ppl.fit(EMAX, ppl.simulate_emax(seed=1), decision=rule)
 
 
-@pytest.mark.parametrize("name", ["p[A and B]", "dose (mg/kg)", "<b>x", "age>65", "race[black]"])
+@pytest.mark.parametrize("name", ["p[A and B]", "dose (mg/kg)", "<b>x", "age>65", "1) age", "CD4/CD8", "a:b", "2020"])
 def test_names_in_rules_stay_whole(name):
-    conditions = parse_rule(f"P({name} < -1e-3) >= .9 and mean({name}) > 2")
-    assert [(each.quantity, each.test.bound) for each in conditions] == [(name, 0.9), (name, 2)]
+    outline = Outline("", [], {}, {name: "linear", "x": "linear"})
+    draws = {name: np.arange(10.0)[None], "x": np.ones((1, 10))}
+    rule = ppl.Decision(go=f"P({name} < 1.5e0) >= .2 and mean({name}) > 4 and mean(2 * `{name}` - x) > 7.9")
+    call = rule.decide(outline, draws, lambda _: 0)["compound"]
+    assert (call.decision, call.value) == ("go", 0.2)
 
 
 def test_the_exercise():

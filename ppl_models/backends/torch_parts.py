@@ -117,7 +117,7 @@ class TorchPriors:
     def blocks(self, values: Tensor) -> Blocks:
         """The free parameters and the fixed ones, as blocks of shape (dataset, entry, point)."""
         if self.fixed.shape[1]:
-            fixed = self.fixed.expand(-1, -1, values.shape[-1])
+            fixed = self.fixed.expand(len(values), -1, values.shape[-1])
             values = torch.cat([values, fixed], dim=1).index_select(1, self.order)
         return dict(zip(self.sizes, values.split_with_sizes(list(self.sizes.values()), 1), strict=True))
 

@@ -1,6 +1,6 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from scipy.special import logsumexp
@@ -21,6 +21,12 @@ class Loo:
     effective_parameters: float
     unreliable_rows: int  # with Pareto k above 0.7
     rows: int
+    held_out: np.ndarray = field(repr=False, compare=False)  # each row's log predictive density
+    counts: np.ndarray = field(repr=False, compare=False)  # of the like observations that it stands for
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
 
 def loo(problem: ScoredByRow, record: Record) -> Loo:
@@ -41,9 +47,13 @@ def loo_of(log_likelihood: np.ndarray) -> Loo | None:
 
 def _summed(pointwise: np.ndarray, counts: np.ndarray) -> Loo:
     held_out, fitted, k = pointwise
-    variance = np.average((held_out - np.average(held_out, weights=counts)) ** 2, weights=counts)
-    se, unreliable = float(np.sqrt(counts.sum() * variance)), int((k > MAX_PARETO_K).sum())
-    return Loo(float(counts @ held_out), se, float(counts @ (fitted - held_out)), unreliable, len(counts))
+    (elpd, se), unreliable = summed_with_error(held_out, counts), int((k > MAX_PARETO_K).sum())
+    return Loo(elpd, se, float(counts @ (fitted - held_out)), unreliable, len(counts), held_out, counts)
+
+
+def summed_with_error(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    variance = np.average((values - np.average(values, weights=counts)) ** 2, weights=counts)
+    return float(counts @ values), float(np.sqrt(counts.sum() * variance))
 
 
 def _pointwise(log_likelihood: np.ndarray) -> np.ndarray:

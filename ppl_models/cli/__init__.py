@@ -13,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 import ppl_models as ppl
+from ppl_models.cli import after_the_fit
 from ppl_models.cli.options import Engines, Flags, Out, Seed, Source, Strict, with_analysis_flags
 
 app = typer.Typer(
@@ -25,6 +26,7 @@ app = typer.Typer(
 DRAWS = "Files of draws; the first is the reference. A folder or a quoted pattern holds the chains of one run."
 Pairs = list[str] | None
 Trials = Annotated[int | None, Option(metavar="N", help="The number of simulated trials; 1,000 by default.")]
+Truth = Annotated[Path | None, Option(metavar="DIR", help="A saved fit, whose posterior is the truth.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 
 
@@ -150,7 +152,7 @@ def agree(
 
 
 @app.command()
-@with_analysis_flags(study=True)
+@with_analysis_flags("trials")
 def calibrate(
     source: Source,
     out: Out,
@@ -165,12 +167,12 @@ def calibrate(
     from ppl_models.cli import support
 
     analysis = support.analysis_of(source, flags, seed=seed, engines=engines)
-    calibrated = support.study("calibration", source, out, analysis, trials, scheduler)
+    calibrated = support.study("calibration", source, out, analysis, scheduler, trials=trials)
     raise typer.Exit(int(strict and not calibrated))
 
 
 @app.command()
-@with_analysis_flags(study=True)
+@with_analysis_flags("trials")
 def design(
     source: Source,
     out: Out,
@@ -178,13 +180,62 @@ def design(
     trials: Trials = None,
     seed: Seed = None,
     engines: Engines = None,
+    truth: Truth = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Simulate a design's operating characteristics with each engine."""
     from ppl_models.cli import support
 
     analysis = support.analysis_of(source, flags, seed=seed, engines=engines)
-    support.study("design", source, out, analysis, trials, scheduler)
+    support.study("design", source, out, analysis, scheduler, trials=trials, truth=truth)
+
+
+@app.command()
+@with_analysis_flags("trials")
+def sample_size(
+    source: Source,
+    flags: Flags,
+    power: Annotated[float | None, Option(metavar="X", help="The chance of a go to reach.")] = None,
+    assurance: Annotated[float | None, Option(metavar="X", help="The same, where the truth is uncertain.")] = None,
+    most: Annotated[int, Option(metavar="N", help="The largest size to try.")] = 10_000,
+    truth: Truth = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find the fewest subjects with which a design reaches a power or an assurance."""
+    from ppl_models.cli import later, support
+
+    analysis = support.analysis_of(source, flags, seed=seed)
+    stated = support.study_settings("design", analysis, {"trials": trials, "truth": truth, "n": []})
+    stated |= {"power": power, "assurance": assurance, "most": most, "client": scheduler, "progress": True}
+    with later.cautions():
+        later.show_size(ppl.sample_size(**analysis.arguments(outcomes=False), **stated))
+
+
+@app.command()
+@with_analysis_flags("trials", "n")
+def interim(
+    source: Source,
+    flags: Flags,
+    n: Annotated[int | None, Option(metavar="N", help="The final number of subjects in all.")] = None,
+    doses: Annotated[str | None, Option(metavar="D,D", help="Those that go on, in equal shares.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the report and the results.")] = None,
+    trials: Annotated[int | None, Option(metavar="N", help="The number of completions; 1,000 by default.")] = None,
+    seed: Seed = None,
+    engines: Engines = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """How likely each final decision is, given the data so far."""
+    from ppl_models.cli import support
+
+    analysis = support.analysis_of(source, flags, seed=seed, engines=engines)
+    analysis = analysis if engines or analysis.interim else analysis.replace(engines=None)  # they are for `compare`
+    support.study("interim", source, out, analysis, scheduler, trials=trials, n=n, doses=doses and support.split(doses))
+
+
+for command in after_the_fit.COMMANDS:
+    app.command()(command)
 
 
 @app.command()

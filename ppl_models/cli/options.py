@@ -16,11 +16,12 @@ FLAGS: dict[str, tuple[str, type, str | None, str]] = {
     "model": ("model", str, "KIND", "logistic, emax or dose-response."),
     "outcome": ("model", str, "COL", "Logistic: the outcome."),
     "predictors": ("model", str, "A,B", "Logistic: the predictors; by default, every other column."),
+    "formula": ("model", str, "TEXT", "Logistic: in place of those two, such as 'y ~ a * b + log(c)'."),
     "dose": ("model", str, "COL", "Doses: the dose."),
     "response": ("model", str, "COL", "Doses: a subject's response, or an arm's mean."),
     "se": ("model", str, "COL", "Doses: the standard error of an arm's mean."),
     "sd": ("model", str, "COL", "Doses: an arm's standard deviation."),
-    "n": ("model", str, "COL", "Doses: an arm's size."),
+    "n_column": ("model", str, "COL", "Doses: an arm's size."),
     "events": ("model", str, "COL", "Doses: a binary outcome, or an arm's count of events."),
     "family": ("model", str, "NAME", "Doses: student-t, poisson, negative-binomial or beta-binomial."),
     "exposure": ("model", str, "COL", "Doses: the time at risk behind each count."),
@@ -31,7 +32,7 @@ FLAGS: dict[str, tuple[str, type, str | None, str]] = {
     "trials_column": ("model", str, "COL", "The number of subjects behind each count."),
     "weights": ("model", str, "COL", "How many subjects had each row's binary outcome."),
     "success": ("model", str, "LABEL", "The outcome's label that counts as success."),
-    "covariates": ("model", str, "A,B", "Doses: columns that add to the response."),
+    "covariates": ("model", str, "A,B", "Doses: columns that add to the response, or a formula after ~."),
     "categorical": ("model", str, "A,B", "Columns of numbers that are codes of a category."),
     "reference": ("model", list[str], "COL=LEVEL", "A category's reference level."),
     "effects_at": ("model", str, "D,D", "Doses: further doses at which to report the effect."),
@@ -67,8 +68,11 @@ Engines = Annotated[str | None, Option(metavar="A,B", help="The engines to run."
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 unless every engine agrees.")]
 
 
-def with_analysis_flags(*, study: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command every flag above; it receives those that were used as `flags`."""
+def with_analysis_flags(*own: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command every flag above; it receives those that were used as `flags`.
+
+    The columns `trials` and `n` have short spellings too, unless the command has one as its `own` option.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -78,8 +82,8 @@ def with_analysis_flags(*, study: bool = False) -> Callable[[Callable[..., None]
 
         parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
         for name, (table, kind, metavar, text) in FLAGS.items():
-            # In a study, --trials is the number of simulated trials.
-            short = ["--trials"] if name == "trials_column" and not study else []
+            stem = name.removesuffix("_column")
+            short = [f"--{stem}"] if stem != name and stem not in own else []
             spellings = [*short, "--" + name.replace("_", "-")]
             option = Option(*spellings, metavar=metavar, help=text, rich_help_panel=PANELS.get(table, RULES))
             keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)

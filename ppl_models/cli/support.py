@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,10 +16,10 @@ from ppl_models.cli.options import FLAGS, LISTS
 from ppl_models.core import InputError, Keys, printable
 from ppl_models.engines import DEFAULT_ENGINES, YARDSTICKS, engine_named
 from ppl_models.files.analysis import Analysis, read_settings
+from ppl_models.files.folder import FITS, RESULTS, Folder, files_written
 from ppl_models.files.folder import REPORT as REPORT
-from ppl_models.files.folder import Folder, files_written
 
-KEYS = {"model": "kind", "trials_column": "trials", "prior": "priors"}
+KEYS = {"model": "kind", "trials_column": "trials", "n_column": "n", "prior": "priors"}
 
 
 def split(text: str) -> list[str]:
@@ -60,6 +61,8 @@ def analysis_of(source: Path, flags: Keys, **overrides: object) -> Analysis:
                 for name, each in (pair for item in value for pair in pairs(flag, [item]).items()):
                     values.setdefault(name, []).append(each)
                 table[key] = table.get(key, {}) | values
+            elif flag == "covariates" and re.match(r"\s*~|[^\",]*\([^)]*,", value):
+                table[key] = [value]  # a formula, whose commas belong to its functions
             elif isinstance(value, list):
                 table[key] = table.get(key, {}) | pairs(flag, value)
             else:
@@ -137,8 +140,8 @@ def review(comparison: "ppl.Comparison", say: Callable[[str], None]) -> None:
         comparison.review.refit(say)
 
 
-def show(result: object, report: Path) -> None:
-    text = f"{result}\n\nReport: {printable(report)}"
+def show(result: object, report: Path | None = None) -> None:
+    text = f"{result}\n\nReport: {printable(report)}" if report else str(result)
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
 
@@ -148,15 +151,24 @@ def finish(comparison: "ppl.Comparison", out: Path, inputs: list[Path], analysis
     return int(comparison.reference is None or (strict and not comparison.all_agree))
 
 
-def study(kind: str, source: Path, out: Path, analysis: Analysis, trials: int | None, scheduler: str | None) -> bool:
-    """Returns whether no engine failed to be calibrated."""
-    from ppl_models.studies.study import Calibration, Design
-
-    run, settings = (ppl.calibrate, Calibration) if kind == "calibration" else (ppl.design, Design)
-    stated = dict(settings(**getattr(analysis, kind) | ({} if trials is None else {"trials": trials})))
-    inputs = [source, *analysis.files]
-    Folder(out, inputs).check([*files_written([]), f"{kind}.csv"])
+def study(
+    kind: str, source: Path, out: Path | None, analysis: Analysis, scheduler: str | None, **given: object
+) -> bool:
+    """`given` are flags of the study's own. Returns whether no engine failed to be calibrated."""
+    run = {"calibration": ppl.calibrate, "design": ppl.design, "interim": ppl.interim}[kind]
+    stated, inputs = study_settings(kind, analysis, given), [source, *analysis.files]
+    if isinstance(truth := stated.get("truth"), str):
+        inputs += [Path(truth), Path(truth) / FITS, Path(truth) / RESULTS]
+    if out:
+        Folder(out, inputs).check([*files_written([]), f"{kind}.csv"])
     arguments = analysis.arguments(outcomes=kind != "design")
-    result = run(**arguments, **stated, engines=analysis.engines, out=out, client=scheduler, progress=True)
-    show(result, result.save(out, inputs=inputs, analysis=analysis))
+    result = run(**arguments, **stated, engines=analysis.engines, out=out, client=scheduler, progress=True)  # type: ignore[operator]
+    show(result, out and result.save(out, inputs=inputs, analysis=analysis))
     return all(getattr(result, "calibrated", {}).values())
+
+
+def study_settings(kind: str, analysis: Analysis, given: Keys) -> Keys:
+    from ppl_models.studies.settings import Calibration, Design, Interim
+
+    settings = {"calibration": Calibration, "design": Design, "interim": Interim}[kind]
+    return dict(settings(**getattr(analysis, kind) | {key: each for key, each in given.items() if each is not None}))

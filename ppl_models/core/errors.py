@@ -14,6 +14,14 @@ class UntrustedFitWarning(UserWarning):
     """A fit failed its diagnostics."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """An answer is for a dose that the data do not cover."""
+
+
+class MisfitWarning(UserWarning):
+    """An answer comes from a model that fails a predictive check."""
+
+
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among the known ones, with the nearest as a suggestion."""
     names = [str(each) for each in known]

@@ -2,12 +2,18 @@
 
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ppl_models.core.errors import InputError, unknown
 
+SEVERAL = list | tuple | range | np.ndarray
 Keys = dict[str, Any]  # as a file or the flags give them, before they are checked
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
+
+
+def as_list(given: object) -> list:
+    return list(given) if isinstance(given, SEVERAL) else [given]
 
 
 class Settings(BaseModel):

@@ -72,6 +72,18 @@ def spread(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.where(low < high, sd, 0)
 
 
+def own_shares(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The share of each term's sd that the others leave unexplained, or 1 if they explain all of it.
+
+    With a year and its square, the coefficients must be large to cancel, however modest the curve that they draw.
+    """
+    mean, sd = moments(x, weights[..., None])
+    standard = np.sqrt(weights / weights.sum(1, keepdims=True))[..., None] * (x - mean[:, None])
+    _, lengths, axes = np.linalg.svd(standard / np.where(sd > 0, sd, 1)[:, None], full_matrices=False)
+    inflation = ((axes / np.where(lengths > 1e-11, lengths, np.inf)[..., None]) ** 2).sum(1)
+    return np.maximum(inflation, 1) ** -0.5
+
+
 def kinds(*columns: np.ndarray) -> np.ndarray:
     """A code for each row of one data set, which rows share if they are alike in all these columns."""
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()

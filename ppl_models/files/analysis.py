@@ -20,6 +20,8 @@ from ppl_models.engines import engines_named
 from ppl_models.files.folder import ANALYSIS_FILE, Folder
 from ppl_models.models.settings import RegressionModel
 from ppl_models.specs import BuiltIn, model_of
+from ppl_models.specs.covariates import doubtful
+from ppl_models.specs.dose_response import DoseModel
 from ppl_models.specs.logistic import Logistic
 
 FORMAT = 1
@@ -70,20 +72,26 @@ class Analysis(Settings):
     tolerances: Tolerances = Tolerances()
     calibration: Keys = {}  # noqa: RUF012
     design: Keys = {}  # noqa: RUF012
+    interim: Keys = {}  # noqa: RUF012
 
     def table(self, outcomes: bool = True) -> pd.DataFrame | None:
         """A design's table needs no `outcomes`."""
         if self.data is None:
             return None
-        every_column = isinstance(self.model, Logistic) and self.model.predictors is None
+        every_column = isinstance(self.model, Logistic) and self.model.predictor_columns is None
         columns = [name for name in self.model.column_names if outcomes or name not in self.model.outcome_keys.yielded]
-        return read_table(self.data, list(dict.fromkeys(columns)), only=not every_column, **dict(self.reading))
+        try:
+            return read_table(self.data, list(dict.fromkeys(columns)), only=not every_column, **dict(self.reading))
+        except InputError:
+            if not (parts := doubtful(self.model.covariates) if isinstance(self.model, DoseModel) else []):
+                raise
+            return read_table(self.data, [name for name in columns if name not in parts], **dict(self.reading))
 
     def candidate_values(self) -> object:
         if not isinstance(self.candidates, str | Path):
             return self.candidates
         reading: Keys = dict(self.reading) | {"sheet": self.reading.candidates_sheet}
-        predictors = self.model.predictors if isinstance(self.model, Logistic) else None
+        predictors = self.model.predictor_columns if isinstance(self.model, Logistic) else None
         try:
             return read_table(self.candidates, predictors or (), **reading)
         except InputError as error:
@@ -100,8 +108,13 @@ class Analysis(Settings):
             data = self.table(outcomes=False)
         candidates, model = self.candidate_values(), self.model
         if outcomes is False or (outcomes is None and self.design):  # each simulated trial has defaults of its own
-            model = model.replace(priors={k: v for k, v in model.priors.items() if str(v) != self.defaults.get(k)})
+            model = self.without_defaults()
         return {"model": model, "data": data, "candidates": candidates, "decision": self.decision, "seed": self.seed}
+
+    def without_defaults(self) -> BuiltIn:
+        """The model with only those priors that the user chose."""
+        chosen = {name: prior for name, prior in self.model.priors.items() if str(prior) != self.defaults.get(name)}
+        return self.model.replace(priors=chosen)
 
     @property
     def files(self) -> list[Path]:
@@ -123,6 +136,8 @@ def read_settings(path: Path) -> Keys:
     _format(settings.get("format", FORMAT))
     if isinstance(model := settings.get("model"), dict) and isinstance(model.get("covariance"), str):
         model["covariance"] = path.parent / model["covariance"]
+    if isinstance(design := settings.get("design"), dict) and isinstance(design.get("truth"), str):
+        design["truth"] = path.parent / design["truth"]
     paths = [key for key in ("data", "candidates") if isinstance(settings.get(key), str)]
     return settings | {key: path.parent / settings[key] for key in paths}
 
@@ -147,15 +162,21 @@ class Recipe:
             unedited = {name: prior for name, prior in source.defaults.items() if str(model.priors.get(name)) == prior}
             data, defaults = source.data and _path_from(folder.path, source.data), {**unedited, **defaults}
             inherited = {"reading": source.reading, "calibration": source.calibration, "design": source.design}
+            inherited["interim"] = source.interim
+            if isinstance(truth := source.design.get("truth"), Path):
+                inherited["design"] = source.design | {"truth": _path_from(folder.path, truth)}
         elif (frame := self.table()) is not None:
             frame.to_parquet(file := draft / "data.parquet")
             data, model = file.rename(draft / folder.name_for_data(file)).name, model.replace(where={})
-        stated = {"kind": model.kind} | model.model_dump(exclude_none=True)
-        keys = {"format": FORMAT, "data": data, "model": stated, **inherited, **self.settings}
+        keys = {"format": FORMAT, "data": data, "model": stated_keys(model), **inherited, **self.settings}
         keys |= {"defaults": defaults, "candidates": self.candidates}
         keys |= {key: each.model_dump(exclude_none=True) for key, each in keys.items() if isinstance(each, BaseModel)}
         content = {key: value for key, value in keys.items() if value or value == 0}
         (draft / ANALYSIS_FILE).write_text(f"# {HEADING}.\n{tomli_w.dumps(content)}", encoding="utf-8")
+
+
+def stated_keys(model: RegressionModel) -> Keys:
+    return {"kind": model.kind} | model.model_dump(exclude_none=True)
 
 
 def _path_from(folder: Path, file: Path) -> str:

@@ -17,8 +17,8 @@ from pathlib import Path
 from ppl_models.core import InputError
 
 MANIFEST = ".ppl-models.json"
-ANALYSIS_FILE, RESULTS, REPORT = "analysis.toml", "results.json", "report.html"
-DATA, EARLIER = "analysis-data", "earlier"
+ANALYSIS_FILE, RESULTS, REPORT, FITS = "analysis.toml", "results.json", "report.html", "fits.npz"
+DATA, TRUTH, EARLIER = "analysis-data", "truth", "earlier"
 
 
 def draws_files(engines: Iterable[str]) -> dict[str, str]:
@@ -34,7 +34,7 @@ def draws_files(engines: Iterable[str]) -> dict[str, str]:
 
 
 def files_written(engines: Iterable[str]) -> list[str]:
-    return [REPORT, RESULTS, ANALYSIS_FILE, *draws_files(engines).values()]
+    return [REPORT, RESULTS, ANALYSIS_FILE, FITS, *draws_files(engines).values()]
 
 
 def _digest(path: Path) -> str:
@@ -124,7 +124,7 @@ class Folder:
         ours = [name for name in old if self._is_ours(name) and not self._is_input(self.path / name)]
         # A study's table stays for as long as no other takes its name.
         tables = [name for name in ours if name.endswith(".csv") and not name.startswith("table-") and name not in new]
-        staying = [name for name in ours if name.startswith(DATA)] + tables
+        staying = [name for name in ours if name.startswith((DATA, f"{TRUTH}-"))] + tables
         leaving = [name for name in ours if replace_run and name not in staying]
         kept = self._irreplaceable([name for name in leaving if old[name] != new.get(name)], draft)
         prefixes = (f"{EARLIER}-{count}-" for count in itertools.count(1))
@@ -148,7 +148,7 @@ class Folder:
         if _is_benchmark(self.path):  # its other files only lay these figures out
             return [name for name in names if name == RESULTS]
         if self._is_ours(ANALYSIS_FILE) and self._data_are_as_they_were():
-            return [name for name in names if not name.endswith((".html", ".nc"))]
+            return [name for name in names if not name.endswith((".html", ".nc")) and name != FITS]
         return names
 
     def _data_are_as_they_were(self) -> bool:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ppl_models.checks.diagnostics import KEYS
+from ppl_models.checks.diagnostics import KEYS, Doubt
 from ppl_models.core.provenance import versions
 from ppl_models.decision import Call
 from ppl_models.engines import ENGINES
-from ppl_models.files import netcdf
+from ppl_models.files import netcdf, stored_fits
 from ppl_models.files.analysis import Analysis, Recipe
-from ppl_models.files.folder import REPORT, RESULTS, Folder, draws_files
+from ppl_models.files.folder import FITS, REPORT, RESULTS, Folder, draws_files
 from ppl_models.report import comparison_page, html, shapes
 from ppl_models.report.words import draws_to_settle, explain
 from ppl_models.results.sample import Sample
@@ -23,7 +23,16 @@ from ppl_models.running.following import FollowUp
 from ppl_models.running.review import DEFAULTS, Review
 
 FORMAT = 1
-CHECKS = ("data_sha256", "baseline", "predictive_checks", "loo", "default_priors", "other_priors", "power_scaling")
+CHECKS = (
+    "data_sha256",
+    "baseline",
+    "predictive_checks",
+    "loo",
+    "performance",
+    "default_priors",
+    "other_priors",
+    "power_scaling",
+)
 Json = dict[str, object]
 
 
@@ -36,9 +45,20 @@ def save(
         write_json(_as_json(comparison, review), draft / RESULTS)
         for engine, name in draws_files(comparison.fits).items():
             netcdf.write_draws(comparison.fits[engine], draft / name)
+        _write_fits(comparison, review, draft / FITS)
         if review and (recipe := _recipe(comparison, review)):
             recipe.write(folder, draft, source)
     return path / REPORT
+
+
+def _write_fits(comparison: Verdicts, review: Review | None, path: Path) -> None:
+    """Draws that were made elsewhere have nothing to keep but themselves."""
+    in_order = sorted(comparison.fits.items(), key=lambda pair: pair[1] is not comparison.leading)
+    if review and review.fit.origin:
+        findings = {in_order[0][0]: {"notes": review.notes, "decisions": comparison.decisions}}
+        if dissenters := comparison.dissenters:
+            findings[in_order[0][0]]["doubts"] = [Doubt("dispute", f"{dissenters[0]} differs, and is trusted too")]
+        stored_fits.write({name: fit for name, fit in in_order if fit.origin}, findings, path)
 
 
 def _recipe(comparison: Verdicts, review: Review) -> Recipe | None:
@@ -140,7 +160,8 @@ def _checks(review: Review | None) -> Json:
         "data_sha256": review.problem and review.problem.table.digest(),
         "baseline": classical,
         "predictive_checks": [asdict(check) for check in review.predictive],
-        "loo": loo and asdict(loo) | {"rows_used": loo.rows},  # format 1 has both
+        "loo": loo and loo.figures | {"rows_used": loo.rows},  # format 1 has both
+        "performance": review.performance,
         "default_priors": defaults and defaults.moves.to_dict("index"),
         "other_priors": {
             words: each and {"moves": each.moves.to_dict("index"), "decision_changes": list(each.changed)}

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ppl_models.core import InputError
-from ppl_models.data.rows import Arrays, moments, spread
+from ppl_models.data.rows import Arrays, moments, own_shares, spread
 from ppl_models.families.family import Family
 
 
@@ -38,7 +38,7 @@ class Observed:
 
     def with_intercept(self, x: np.ndarray, centred: bool) -> np.ndarray:
         """Any rows of terms after a column of ones, which if `centred` stands for these data's means."""
-        moved = x - self.term_means[:, None] if centred else np.broadcast_to(x, (self.datasets, *x.shape[1:]))
+        moved = x - self.term_means[:, None] if centred else x + np.zeros((self.datasets, 1, 1))
         return np.concatenate([np.ones((*moved.shape[:2], 1)), moved], axis=-1)
 
     @cached_property
@@ -48,12 +48,19 @@ class Observed:
             sd = np.where(sd > 0, sd, spread(self.population["x"], self.population["subjects"][..., None]))
         return sd
 
-    def spreads(self, terms: Sequence[str], stated: Collection[str]) -> Arrays:
-        """Of each term, in each data set. A constant term must have its prior stated."""
+    def spreads(self, terms: Sequence[str], stated: Collection[str], families: Sequence[Sequence[str]] = ()) -> Arrays:
+        """Of each term, in each data set. A constant term must have its prior stated.
+
+        Within a formula's `families`, only that part of a term's spread counts which the others lack.
+        """
         found = dict(zip(terms, self._spreads.T, strict=True))
         for term, sd in found.items():
             if not sd.all() and term not in stated:
                 raise InputError(f"Column {term!r} is constant. Leave it out, or state its prior.")
+        for family in families:
+            rows = self.population or self.rows
+            shares = own_shares(rows["x"][..., [*map(terms.index, family)]], rows["subjects"])
+            found |= {term: found[term] * share for term, share in zip(family, shares.T, strict=True)}
         return {term: np.where(sd > 0, sd, 1) for term, sd in found.items()}
 
     def repeated(self, count: int, random: np.random.Generator) -> Self:

@@ -32,12 +32,15 @@ class Layout:
     def resolve(self, given: Mapping[str, Stated]) -> Resolved:
         """The user's priors, checked and by the parameters' own names."""
         several = {"sigma": self.blocks["sigma"]} if len(self.blocks.get("sigma", ())) > 1 else {}
-        several |= {fold(each.column): each.terms for each in self.encoder.predictors if each.levels}
+        several |= {fold(name): terms for name, terms in self.encoder.groups.items() if terms != [name]}
         # A prior on a category holds for each of its levels that has none of its own, so it comes first.
-        in_order = sorted(given, key=lambda key: fold(key) not in several)
+        in_order = sorted(given, key=lambda key: key.rstrip().endswith("]") and fold(key) not in several)
         known, resolved = [*self.names, *([RATE] if self.rate_link else [])], Resolved()
+        transformed = [name for name in (*self.encoder.groups, *known) if self.encoder.expansion and "(" in name]
+        unspaced = {fold(name).replace(" ", ""): name for name in transformed}  # as a user may type I(a/2)
         for key in in_order:
-            for name in several.get(fold(key)) or [find(key, known, "parameter in the priors:")]:
+            spelled = unspaced.get(fold(key).replace(" ", "").replace("^", "**"), key)
+            for name in several.get(fold(spelled)) or [find(spelled, known, "parameter in the priors:")]:
                 resolved[name] = self._of_rate(given[key]) if name == RATE else self._checked(name, given[key])
         if RATE in resolved:
             if "e0" in resolved:

@@ -65,7 +65,7 @@ class RegressionModel(Settings):
 
     @property
     @abstractmethod
-    def formula(self) -> str:
+    def equation(self) -> str:
         """The model in one line."""
 
     @property
@@ -95,7 +95,7 @@ class RegressionModel(Settings):
             priors[name] = f"fixed at {prior:.4g}" if isinstance(prior, float) else str(prior)
         width = max(map(len, priors))
         lines = [f"  {name:<{width}}  {prior}" for name, prior in priors.items()]
-        return "\n".join([f"{type(self).__name__}: {self.formula}", *lines])
+        return "\n".join([f"{type(self).__name__}: {self.equation}", *lines])
 
     __repr__ = __str__
 

@@ -1,6 +1,6 @@
 """The same problem with other priors, or with outcomes that are simulated from its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,14 @@ from ppl_models.models.regression import Regression
 def with_priors(problem: Regression, priors: Mapping[str, Stated]) -> Regression:
     mean = replace(problem.mean, centred=is_centred(priors)) if isinstance(problem.mean, Linear) else problem.mean
     return replace(problem, model=problem.model.replace(priors=priors), mean=mean)
+
+
+def with_wanted(problem: object, names: Sequence[str]) -> Regression | None:
+    """A dose-response problem that also computes these quantities. Any other has all of its own already."""
+    if not (isinstance(problem, Regression) and isinstance(curve := problem.mean, Curve)):
+        return None
+    quantities = replace(curve.quantities, wanted=[*curve.quantities.wanted, *names])
+    return replace(problem, mean=replace(curve, quantities=quantities))
 
 
 def with_default_priors(problem: Regression) -> Regression:

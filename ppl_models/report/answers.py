@@ -30,7 +30,7 @@ def decisions(fit: Sample, calls: Mapping[str, Call]) -> Block | None:
         return None
     rule = fit.origin.rule
     rules = rule_in_words(rule)
-    threshold = rule.conditions()[0].test.bound
+    threshold = rule.conditions()[0].bound
 
     def value(call: Call) -> str:
         return number(call.value, None if call.value is None else 10 * abs(call.value - threshold))

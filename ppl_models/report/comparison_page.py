@@ -110,7 +110,8 @@ def _support(review: Review) -> list[Block | None]:
     table = Table(["predictive check", "result", "p-value"], rows, caption, words=2, badges=[1])
     followed = review.follow_up()
     mended = tables.mended(review.fit, followed.fit, followed.keys) if followed and followed.fit else None
-    return [*charts, table if rows else None, mended, _loo(review.loo) if review.loo else None]
+    scores = tables.performance({"leave-one-out": review.performance}) if review.performance else None
+    return [*charts, table if rows else None, mended, _loo(review.loo) if review.loo else None, scores]
 
 
 def _loo(loo: Loo) -> str:

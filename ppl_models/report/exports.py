@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
@@ -37,14 +38,26 @@ PREAMBLE = r"""\documentclass[a4paper]{article}
 \begin{document}"""
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    frame.astype(object).map(_not_a_formula).rename(columns=_not_a_formula).to_csv(path, index=False)
+def with_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """With each name and each cell of text changed."""
+
+    def changed(cell: object) -> object:
+        return change(cell) if isinstance(cell, str) else cell
+
+    frame = frame.rename(columns=changed)
+    for at in [at for at, kind in enumerate(frame.dtypes) if not pd.api.types.is_numeric_dtype(kind)]:
+        frame.isetitem(at, frame.iloc[:, at].astype(object).map(changed))
+    return frame
 
 
-def _not_a_formula(cell: object) -> object:
+def write_csv(frame: pd.DataFrame, path: Path | TextIO) -> None:
+    with_text(frame, _not_a_formula).to_csv(path, index=False)
+
+
+def _not_a_formula(cell: str) -> str:
     """A spreadsheet would run a name that starts like a formula."""
-    dangerous = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if dangerous and not re.fullmatch(r"-[\d.]+(e[+-]\d+)?", str(cell)) else cell
+    dangerous = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if dangerous and not re.fullmatch(r"-[\d.]+([eE][+-]?\d+)?", cell) else cell
 
 
 def markdown_text(text: str) -> str:

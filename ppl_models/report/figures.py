@@ -9,6 +9,7 @@ from scipy import stats
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import on_scale
 from ppl_models.core import Z95, number
+from ppl_models.language.events import one_bound
 from ppl_models.report import charts
 from ppl_models.report.charts import BLUE, GREEN, GREY, INK, RED, Axis, Figure, density, legend, panels, short
 from ppl_models.results.sample import Sample
@@ -143,8 +144,9 @@ def elbo(comparison: Verdicts, figure: Figure) -> str:
 def candidates(fit: Sample, figure: Figure) -> str:
     assert fit.origin
     names = sorted(fit.origin.outline.candidates, key=lambda name: -fit.figures[f"p[{name}]"]["mean"])
-    conditions = [each for each in fit.origin.rule.conditions() if each.quantity == "p"] if fit.origin.rule else []
-    thresholds = {(each.event or each.test).bound for each in conditions}
+    conditions = fit.origin.rule.conditions() if fit.origin.rule else []
+    bounds = [one_bound(each.inside) or (each.inside, "", each.bound) for each in conditions]
+    thresholds = {bound for name, _, bound in bounds if name == "p"}
     if len(names) > 4:
         names = names[:MOST_RANKED]
         grid = panels(figure, 1, height=0.6 + 0.2 * len(names))

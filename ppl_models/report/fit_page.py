@@ -20,7 +20,7 @@ def heading(review: Review | None) -> tuple[str, str]:
     count = len(origin.outline.parameters)
     size = f"{count:,} parameter{'s' * (count > 1)}"
     if review.problem:
-        size = f"{review.problem.model.formula}; {review.problem.observed.length:,} rows"
+        size = f"{review.problem.model.resolved(review.problem.priors).equation}; {review.problem.observed.length:,} rows"
     return origin.outline.title, f"{size}; seed {origin.seed}"
 
 
@@ -37,7 +37,7 @@ def estimates(review: Review, most: int | None = MOST_ROWS) -> list[Block]:
 
 def of_priors(problem: Regression) -> Page:
     blocks = tables.priors(problem.priors), Chart(partial(model_plots.prior, problem))
-    return Page(f"Priors of the {problem.outline.title}", problem.model.formula, [Section("", blocks)])
+    return Page(f"Priors of the {problem.outline.title}", problem.model.equation, [Section("", blocks)])
 
 
 def page(review: Review) -> Page:

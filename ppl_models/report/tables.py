@@ -8,6 +8,7 @@ import pandas as pd
 
 from ppl_models.checks.agreement import CENTRAL
 from ppl_models.checks.diagnostics import EVEN_WEIGHTS, Figures
+from ppl_models.checks.performance import MEASURES
 from ppl_models.checks.words import describe_gap
 from ppl_models.core import STATISTICS, Baseline, listed, number, summarise
 from ppl_models.core.elements import stem
@@ -167,3 +168,15 @@ def priors(priors: Priors) -> Table:
         figures = dict(zip(STATISTICS[2:], prior.distribution().ppf(np.array([0.5, 0.025, 0.975])), strict=True))
         rows.append([name, "stated" if name in priors.stated else "default", f"{prior:.6g}", interval(figures)])
     return Table(["parameter", "source", "prior", "median (95% range)"], rows, words=3)
+
+
+def performance(scores: Mapping[str, Mapping[str, float]]) -> Table:
+    def cell(found: Mapping[str, float], name: str) -> str:
+        return f"{number(found[name])} ({number(found[f'{name}_se'], digits=2)})"
+
+    rows = [[how, f"{each['subjects']:,.0f}", *(cell(each, name) for name in MEASURES)] for how, each in scores.items()]
+    caption = (
+        "With standard errors. An AUC of 0.5 is chance, a lower Brier score is better, and a calibration slope below 1 "
+        "means that the probabilities are too extreme."
+    )
+    return Table(["subjects scored", "number", "AUC", "Brier score", "calibration slope"], rows, caption)

@@ -1,7 +1,7 @@
 """One set of draws, with its diagnostics and what a rule makes of it."""
 
 import math
-import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +14,16 @@ import pandas as pd
 from ppl_models.checks import diagnostics
 from ppl_models.checks.diagnostics import Doubt, reweighted_summary
 from ppl_models.checks.survey import Survey, survey_of
-from ppl_models.core import NUMBER, InputError, Outline, Record, quietly
+from ppl_models.core import ExtrapolationWarning, InputError, Outline, Record, percent, quietly
 from ppl_models.core.records import NEGLIGIBLE
-from ppl_models.data.columns import find
-from ppl_models.decision import CLEAR, Call, Decision, Event
+from ppl_models.decision import Call, Decision
 from ppl_models.engines.engine import Engine
+from ppl_models.language import events
+from ppl_models.language.rules import CLEAR
 from ppl_models.models.averaged import parts_of
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.models.dose_response.notes import beyond_the_doses
+from ppl_models.models.variants import with_wanted
 from ppl_models.problem import Problem
 from ppl_models.results.quantities import Quantities
 
@@ -103,13 +107,19 @@ class Sample:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("quantity")
 
     def probability(self, event: str) -> float:
-        """The posterior probability of an event such as "ed50 < 10"."""
-        asked = Event.parse(event)
-        if asked.quantity in self.draws:
-            return float(asked.happens(self.draws[asked.quantity]).mean())
-        if re.fullmatch(rf"effect\[{NUMBER}\]", asked.quantity):
-            raise InputError(f"{asked.quantity} was not computed. Add its dose to the model's `effects_at`.")
-        return float(asked.happens(self.draws[find(asked.quantity, self.draws, "quantity")]).mean())
+        """The posterior probability of an event such as "ed50 < 10" or "effect[75] - effect[25] > 0.1"."""
+        text, draws = events.plain(event), self.draws
+        more = with_wanted(self.problem, events.mentioned(text))
+        if self.origin and more and not set(more.outline.scales) <= set(draws):
+            draws = draws.changed(Quantities.of(more, self.origin.record.values).complete())
+        expression = events.parse(text, dict.fromkeys([*draws, *draws.aliases]), event=True)
+        if more and isinstance(more.mean, Curve):
+            for note in beyond_the_doses(more.mean, events.names(expression)):
+                warnings.warn(note.message, ExtrapolationWarning, stacklevel=2)
+        happens = events.evaluate(expression, draws.__getitem__)
+        if undefined := np.isnan(happens).mean():
+            raise InputError(f"{text!r} is undefined in {percent(undefined)} of the draws, as inf - inf or 0 / 0 is.")
+        return float(happens.mean())
 
     def reweighted(self) -> pd.DataFrame:
         """An approximation's summary after Pareto-smoothed importance sampling."""

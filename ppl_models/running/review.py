@@ -7,6 +7,7 @@ import pandas as pd
 
 from ppl_models.checks.agreement import Agreement, Tolerances, judge
 from ppl_models.checks.loo import Loo, loo
+from ppl_models.checks.performance import Scores, leave_one_out
 from ppl_models.checks.predictive import PredictiveCheck, predictive_checks
 from ppl_models.checks.replicates import custom_loo, replicate_checks
 from ppl_models.core import Baseline, Note, Record, in_words
@@ -43,6 +44,8 @@ class Review:
         self.problem = fit.problem if isinstance(fit.problem, Regression) else None
         self.checkable = self.problem if self.problem and fit.trusted else None
         self.followed: following.FollowUp | None = None
+        self.recorded_notes: list[Note] | None = None  # of a fit that was saved, which spare it its refits
+        self.recorded_calls: dict[str, Call] | None = None
         self._reweighed: dict[tuple[float, ...], tuple[dict[str, Call], Agreement]] = {}
 
     @property
@@ -74,6 +77,8 @@ class Review:
 
     def standing(self, calls: dict[str, Call]) -> dict[str, Call]:
         """Those that a mended model would not make are undecided, and so are all if the curve cannot bear them."""
+        if self.recorded_calls is not None:
+            return self.recorded_calls
         if not (self.checkable and isinstance(curve := self.checkable.mean, Curve)):
             return calls
         if self.followed:
@@ -102,6 +107,13 @@ class Review:
         if isinstance(self.fit.problem, CustomProblem) and self.fit.trusted:
             return custom_loo(self.fit.problem, self.record)
         return loo(self.checkable, self.record) if self.checkable else None
+
+    @cached_property
+    def performance(self) -> Scores | None:
+        """Of a risk model, by leave-one-out."""
+        if not (self.checkable and self.loo) or isinstance(self.checkable.mean, Curve):
+            return None
+        return leave_one_out(self.checkable, self.record, self.loo)
 
     @cached_property
     def power_scaling(self) -> pd.DataFrame | None:
@@ -169,7 +181,10 @@ class Review:
 
     @property
     def notes(self) -> list[Note]:
-        self.refit()
+        if self.recorded_notes is None:
+            self.refit()
+        elif self.recorded_calls is None:
+            self.follow_up()
         return self.notes_so_far()
 
     @cached_property
@@ -194,6 +209,9 @@ class Review:
 
     def notes_so_far(self) -> list[Note]:
         """Without running an engine."""
+        if self.recorded_notes is not None:  # an earlier version may have made fewer checks
+            kinds = {note.kind for note in self.recorded_notes}
+            return [*(note for note in self._misfit() if note.kind not in kinds), *self.recorded_notes]
         notes, tried = [*self._of_model, *self._misfit()], self._tried
         findings = {words: each.findings() for words in self.other_priors if (each := tried.get(words))}
         if sentences := [f"With {words}, {in_words(found)}." for words, found in findings.items() if found]:

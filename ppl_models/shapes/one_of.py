@@ -34,6 +34,10 @@ class OneOf(Shape):
         """The parameters whose draws mean nothing without knowing the shape."""
         return [name for name in self.parameters if any(name not in each.parameters for each in self.shapes.values())]
 
+    def idle(self, name: str) -> list[str]:
+        """The parameters that this shape does not read."""
+        return [each for each in self.parameters if each not in self.shapes[name].parameters]
+
     def picking(self, name: str) -> float:
         """The value of `shape` for this one."""
         return list(self.shapes).index(name) + 0.5

@@ -13,6 +13,7 @@ from ppl_models.core import InputError, Names, Scale, in_words, unknown
 from ppl_models.data.columns import Columns, as_frame, fold, label
 from ppl_models.data.covariance import Covariance
 from ppl_models.data.encoder import Encoder
+from ppl_models.data.formula import term_name
 from ppl_models.data.subjects import ERROR_COLUMNS, MOST_ARMS
 from ppl_models.families import BY_DOSE, CORRELATED, FAMILIES
 from ppl_models.families.correlated import Correlated
@@ -30,6 +31,7 @@ from ppl_models.shapes import SHAPES, USUAL
 from ppl_models.shapes.emax import EMAX
 from ppl_models.shapes.one_of import PICK, OneOf
 from ppl_models.shapes.shape import Shape
+from ppl_models.specs.covariates import formula_of, settled
 from ppl_models.specs.dose_tables import Dosing, with_numeric_doses
 
 Matrix = Annotated[Covariance, PlainValidator(Covariance.of), PlainSerializer(Covariance.stored)]
@@ -62,6 +64,7 @@ class DoseModel(RegressionModel):
     @model_validator(mode="after")
     def _check_form(self) -> Self:
         self.curve_shape()
+        formula_of(self.covariates)
         self._check_rates(self.target_rate)
         if self.target_effect == 0:
             raise InputError("`target_effect` must not be zero, which placebo already reaches.")
@@ -121,7 +124,7 @@ class DoseModel(RegressionModel):
         return tuple(name for name in self._can_vary if self.group and name in self.varying)
 
     @property
-    def formula(self) -> str:
+    def equation(self) -> str:
         left, shape = self.outcome_family().link.formula.format(self.outcome_keys.mean_name), self.curve_shape()
         curve = f"e0 + {shape.height} × {shape.formula.format(dose=self.dose)}"
         further = [
@@ -132,29 +135,42 @@ class DoseModel(RegressionModel):
             self.comparator and f"{self.comparator} as comparator",
         ]
         beyond = in_words(str(each) for each in further if each) if any(further) else ""
-        return f"{left} = {' + '.join([curve, *self.covariates])}{beyond and f', with {beyond}'}"
+        return f"{left} = {' + '.join([curve, *self._covariate_terms])}{beyond and f', with {beyond}'}"
+
+    @property
+    def covariate_columns(self) -> Sequence[str]:
+        formula = formula_of(self.covariates)
+        return formula.columns if formula else self.covariates
+
+    @property
+    def _covariate_terms(self) -> Sequence[str]:
+        formula = formula_of(self.covariates)
+        return [*map(term_name, formula.terms)] if formula else self.covariates
 
     @property
     def column_names(self) -> list[str]:
         groups = [] if self.group is None else [self.group]
-        return [self.dose, *self.outcome_keys.columns, *groups, *self.covariates, *self.where]
+        return [self.dose, *self.outcome_keys.columns, *groups, *self.covariate_columns, *self.where]
 
     def default_descriptions(self) -> dict[str, str]:
         shape, family = self.curve_shape(), self.outcome_family()
-        found = defaults.descriptions(shape, family, self.varied, self.covariates, self.comparator is not None)
+        found = defaults.descriptions(shape, family, self.varied, self._covariate_terms, self.comparator is not None)
         return {name: words for name, words in found.items() if not (name == "e0" and RATE in self.priors)}
 
     def bind(self, data: object, candidates: object = None, wanted: Sequence[str] = ()) -> Regression:
         if candidates is not None:
             raise InputError("Candidates belong to the logistic model. Ask for other doses with `effects_at`.")
-        table = _read_table(self, as_frame(data))
-        encoder = Encoder.of(table, self.covariates, self.reference)
+        frame = as_frame(data)
+        if (covariates := settled(self.covariates, frame.columns)) != self.covariates:
+            return self.replace(covariates=covariates).bind(frame, None, wanted)
+        table = _read_table(self, frame)
+        encoder = Encoder.of(table, self.covariate_columns, self.reference, formula_of(self.covariates))
         dosing, groups = Dosing.of(table, self.dose, self.comparator), _read_groups(self, table)
         family, doses = self._family_for(table, dosing), dosing.tested
-        rows = family.read(table) | dosing.rows(family) | {"x": encoder.encode(table.values, len(table.index))}
+        rows = family.read(table) | dosing.rows(family) | {"x": encoder.of_table(table)}
         if encoder.terms:  # e0 is placebo at the reference levels and the means of numeric covariates
             encoder = encoder.centred(rows["x"], rows["subjects"])
-            rows["x"] = encoder.encode(table.values, len(table.index))
+            rows["x"] = encoder.of_table(table)
         if groups.labels:
             rows["group"] = pd.Index(groups.labels).get_indexer(table[groups.column])
         rows["arm"] = dosing.arms(rows, len(groups.labels), family)
@@ -232,7 +248,7 @@ class DoseResponse(DoseModel):
 
 def _read_table(model: DoseModel, frame: pd.DataFrame) -> Columns:
     frame = with_numeric_doses(frame, model.dose, model.comparator)
-    table = read_columns(model, frame, model.covariates, [model.dose], [model.group] if model.group else [])
+    table = read_columns(model, frame, model.covariate_columns, [model.dose], [model.group] if model.group else [])
     errors = [name for name in frame if fold(name) in ERROR_COLUMNS and fold(name) not in map(fold, model.column_names)]
     plain = model.outcome_keys.form == {"response"} and not (model.covariates or model.group)
     if errors and plain and len(np.unique(table[model.dose])) == len(table.index) <= MOST_ARMS:

@@ -1,7 +1,7 @@
 """The logistic model as a user states it, and its binding to a table and to candidates."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,14 @@ from pydantic import Field, model_validator
 from ppl_models.core import Candidates, InputError, Names
 from ppl_models.data.columns import Columns, as_frame, find, fold, label
 from ppl_models.data.encoder import MAX_TERMS, Encoder, Predictor
+from ppl_models.data.formula import Formula, parse_formula, term_name
 from ppl_models.families.binomial import Binomial
 from ppl_models.families.family import Outcome
 from ppl_models.models.logistic.linear import DEFAULT_SD, INTERCEPTS, Linear, is_centred
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors
 from ppl_models.models.regression import Regression
-from ppl_models.models.settings import RegressionModel, read_columns, refuse_frequencies
+from ppl_models.models.settings import IF_SET, RegressionModel, read_columns, refuse_frequencies
 
 MAX_CANDIDATES = 1_000
 
@@ -24,13 +25,39 @@ MAX_CANDIDATES = 1_000
 class Logistic(RegressionModel):
     """logit P(outcome = 1) = intercept + the sum of coefficient × predictor.
 
-    Without `predictors`, every other column is one. With `trials`, the outcome counts events; with `weights`,
+    Without `predictors`, every other column is one. In their place, a `formula` such as "y ~ a * b + log(c)" gives
+    interactions, transforms and splines. With `trials`, the outcome counts events; with `weights`,
     a row stands for that many subjects. `where` picks rows by their values.
     """
 
     kind: Literal["logistic"] = Field(default="logistic", exclude=True)
-    outcome: str
+    formula: Annotated[str | None, IF_SET] = None
+    outcome: str | None = None
     predictors: Names | None = None
+
+    @property
+    def _parsed(self) -> Formula | None:
+        return None if self.formula is None else parse_formula(self.formula)
+
+    @property
+    def _outcome(self) -> str:
+        named = {self.outcome, self._parsed.outcome if self._parsed else None} - {None}
+        if not named:
+            raise InputError("The logistic settings need 'outcome', or a `formula` that has it.")
+        if len(named) > 1:
+            raise InputError(f"The `formula` has another outcome than {self.outcome!r}.")
+        return str(named.pop())
+
+    @property
+    def predictor_columns(self) -> Sequence[str] | None:
+        """None if every other column is one."""
+        return self._parsed.columns if self._parsed else self.predictors
+
+    @model_validator(mode="after")
+    def _one_list_of_terms(self) -> Self:
+        if self.formula is not None and self.predictors is not None:
+            raise InputError("Give a `formula` or the `predictors`, not both.")
+        return self
 
     @model_validator(mode="after")
     def _one_intercept(self) -> Self:
@@ -40,16 +67,17 @@ class Logistic(RegressionModel):
 
     @property
     def outcome_keys(self) -> Outcome:
-        return Outcome(events=self.outcome, trials=self.trials, weights=self.weights, success=self.success)
+        return Outcome(events=self._outcome, trials=self.trials, weights=self.weights, success=self.success)
 
     @property
-    def formula(self) -> str:
+    def equation(self) -> str:
         predictors = ["every other column"] if self.predictors is None else self.predictors
-        return f"logit P({self.outcome}) = {' + '.join(['intercept', *predictors])}"
+        predictors = [*map(term_name, self._parsed.terms)] if self._parsed else predictors
+        return f"logit P({self._outcome}) = {' + '.join(['intercept', *predictors])}"
 
     @property
     def column_names(self) -> list[str]:
-        return [*self.outcome_keys.columns, *(self.predictors or ()), *self.where]
+        return [*self.outcome_keys.columns, *(self.predictor_columns or ()), *self.where]
 
     def default_descriptions(self) -> dict[str, str]:
         intercept = {"centred_intercept": f"normal(0, {DEFAULT_SD})"} if is_centred(self.priors) else {}
@@ -57,16 +85,18 @@ class Logistic(RegressionModel):
         return intercept | dict.fromkeys(names, f"normal(0, {DEFAULT_SD} / spread of the predictor)")
 
     def resolved(self, priors: Priors) -> Self:
-        return super().resolved(priors).replace(predictors=[each.column for each in priors.layout.encoder.predictors])
+        columns = None if self.formula else [each.column for each in priors.layout.encoder.predictors]
+        return super().resolved(priors).replace(predictors=columns)
 
     def bind(self, data: object, candidates: object = None, wanted: Sequence[str] = ()) -> Regression:
         frame, family = as_frame(data), Binomial(self.outcome_keys)
-        names = _other_columns(frame, self.column_names) if self.predictors is None else self.predictors
+        named = self.predictor_columns
+        names = _other_columns(frame, self.column_names) if named is None else named
         table = read_columns(self, frame, names)
-        encoder = Encoder.of(table, names, self.reference)
-        if self.predictors is None:
+        encoder = Encoder.of(table, names, self.reference, self._parsed)
+        if named is None:
             _refuse_row_numbers(table, encoder.numeric)
-        rows = {"x": encoder.encode(table.values, len(table.index))} | family.read(table)
+        rows = {"x": encoder.of_table(table)} | family.read(table)
         refuse_frequencies(family.outcome, rows, ["x"])
         mean = Linear(encoder, read_candidates(candidates, encoder.predictors), is_centred(self.priors))
         return Regression(self, table, Observed({name: array[None] for name, array in rows.items()}, family), mean)

@@ -21,7 +21,8 @@ from ppl_models.problem import Model, Problem
 from ppl_models.running.batch import Batch
 from ppl_models.studies import chunks
 from ppl_models.studies.calibration_report import LEVELS, CalibrationStudy
-from ppl_models.studies.study import Calibration, Plan
+from ppl_models.studies.settings import Calibration
+from ppl_models.studies.study import Plan
 
 
 def calibrate(
@@ -94,7 +95,7 @@ def _run_chunk(plan: Plan[Problem], seed: int, chunk: chunks.Chunk) -> tuple[Arr
         lower, upper = ends.chunk(2, -1)
         return {"ranks": ranks, "covered": ((lower <= true[:, :-1]) & (true[:, :-1] <= upper)).numpy()}
 
-    found, failures = plan.fit(trials, [seed, chunk.first], keep)
+    found, failures = plan.each(lambda engine: plan.fit_with(engine, trials, [seed, chunk.first], keep))
     shapes = {"ranks": (len(names) + 1, uniformity.RANKS), "covered": (len(names), len(LEVELS)), "untrusted": ()}
     sums = {key: np.zeros((len(plan.engines), *shape), int) for key, shape in shapes.items()}
     for name, kept in found.items():

@@ -111,7 +111,7 @@ def _page(study: CalibrationStudy) -> Page:
     subtitle = f"{trials:,} trials; seed {study.seed}"
     if isinstance(problem, Regression):
         sections.append(Section("Priors", [tables.priors(problem.priors)]))
-        subtitle = f"{problem.model.formula}; {subtitle}"
+        subtitle = f"{problem.model.equation}; {subtitle}"
     return Page(f"Calibration: {problem.outline.title}", subtitle, sections)
 
 

@@ -1,17 +1,16 @@
 """What every study has: settings, a problem, engines, a seed, and results that print and save."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, ClassVar, Generic, Self, TypeVar, cast
+from typing import ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field
 
-from ppl_models.core import Settings, described
+from ppl_models.core import described
 from ppl_models.data.rows import Arrays
 from ppl_models.decision import Decision
 from ppl_models.engines import engines_named
@@ -29,33 +28,11 @@ from ppl_models.report import exports, html
 from ppl_models.running.batch import Batch, chunk_size, fit_batch
 from ppl_models.studies.chunks import Failures
 from ppl_models.studies.fingerprint import fingerprint
+from ppl_models.studies.settings import Calibration, Look
 from ppl_models.studies.trial_data import data_for
 
 DEFAULT_ENGINES = ("torch-metropolis", "torch-vi", "torch-vi:mean-field")
-SEVERAL = list | tuple | range | np.ndarray
 MOST_TRIALS_PER_CHUNK, SLOW_TRIALS_PER_CHUNK = 250, 10
-
-
-def as_list(given: object) -> list:
-    return list(given) if isinstance(given, SEVERAL) else [given]
-
-
-def _dose_sets(given: object) -> list[list[object]]:
-    sets = as_list(given)
-    if sets and not isinstance(sets[0], SEVERAL):  # one set of doses
-        return [sets]
-    return [as_list(each) for each in sets]
-
-
-class Calibration(Settings):
-    trials: Annotated[int, Field(ge=20, le=10_000_000)] = 1_000
-    ess: Annotated[int, Field(ge=400, le=100_000)] = 1_000
-
-
-class Design(Calibration):
-    truth: dict[str, Annotated[list, BeforeValidator(as_list)]] = {}  # noqa: RUF012
-    n: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], BeforeValidator(as_list)] = []  # noqa: RUF012
-    doses: Annotated[list[list[Annotated[float, Field(ge=0)]]], BeforeValidator(_dose_sets)] = []  # noqa: RUF012
 
 
 Bound = TypeVar("Bound", bound=Problem)
@@ -69,14 +46,25 @@ class Plan(Generic[Bound]):
     rule: Decision | None
     engines: list[Engine]
     ess: int
+    looks: Sequence[Look] = ()
 
     @classmethod
-    def of(cls, model: Model, data: object, candidates: object, decision: object, engines: object, ess: int) -> Self:
+    def of(
+        cls,
+        model: Model,
+        data: object,
+        candidates: object,
+        decision: object,
+        engines: object,
+        ess: int,
+        looks: Sequence[Look] = (),
+    ) -> Self:
         chosen = engines_named(DEFAULT_ENGINES if engines is None else engines)
-        problem, rule = prepare(model, data, candidates, decision)
+        also = [name for look in looks for rule in look.rules(Decision()).values() for name in rule.mentioned()]
+        problem, rule = prepare(model, data, candidates, decision, also=also)
         for engine in chosen:
             engine.require(problem)
-        return cls(cast(Bound, problem), rule, chosen, ess)
+        return cls(cast(Bound, problem), rule, chosen, ess, looks)
 
     @property
     def names(self) -> list[str]:
@@ -92,6 +80,8 @@ class Plan(Generic[Bound]):
         """The parameters and what the decision reads."""
         outline = problem.outline
         deciding = self.rule.quantities(outline) if self.rule else [f"p[{name}]" for name in outline.candidates]
+        if self.rule:
+            deciding += [name for look in self.looks for name in look.quantities(self.rule, outline)]
         return [name for name in dict.fromkeys([*outline.moving, *deciding]) if name not in outline.constants]
 
     def trials_per_chunk(self, problem: Problem) -> int:
@@ -99,21 +89,30 @@ class Plan(Generic[Bound]):
         most = SLOW_TRIALS_PER_CHUNK if slow else MOST_TRIALS_PER_CHUNK
         return min(most, chunk_size(problem, self.ess, len(self.quantities(problem))))
 
-    def fit(
-        self, trials: Problem, seed: list[int], keep: Callable[[Batch], Arrays]
-    ) -> tuple[dict[str, Arrays], Failures]:
-        """What is kept of each engine's fits. One that raises costs only itself."""
+    def fit_with(self, engine: Engine, trials: Problem, seed: list[int], keep: Callable[[Batch], Arrays]) -> Arrays:
+        def data_of(_: int, trial: Problem) -> object:
+            return data_for(engine, self.problem, trial)
+
+        return fit_batch(trials, engine, seed, self.ess, self.quantities(trials), keep, data_of)
+
+    def each(self, work: Callable[[Engine], Arrays]) -> tuple[dict[str, Arrays], Failures]:
+        """An engine that raises costs only itself."""
         kept, failures = {}, {}
         for engine in self.engines:
-
-            def data_of(_: int, trial: Problem, engine: Engine = engine) -> object:
-                return data_for(engine, self.problem, trial)
-
             try:
-                kept[engine.name] = fit_batch(trials, engine, seed, self.ess, self.quantities(trials), keep, data_of)
+                kept[engine.name] = work(engine)
             except Exception as error:
                 failures[engine.name] = described(error)
         return kept, failures
+
+    def beside_the_first(self, work: Callable[[Engine], Arrays]) -> tuple[Arrays, Failures]:
+        """Stacked by engine, of which the first must not fail. A failed one's place is held, and not shown."""
+        found, failures = self.each(work)
+        if (first := self.names[0]) in failures:
+            raise RuntimeError(f"The reference, {first}, failed. {failures[first]}")
+        return {
+            key: np.array([found.get(name, found[first])[key] for name in self.names]) for key in found[first]
+        }, failures
 
     def settings(self, model: object, data: object = None) -> Json:
         """All that the trials depend on."""
@@ -162,6 +161,9 @@ class Study(html.Shown, Generic[Bound]):
     @abstractmethod
     def as_json(self) -> Json: ...
 
+    def write_beside(self, draft: Path) -> None:
+        """Any further file that the analysis file names."""
+
     def _recipe(self) -> Recipe | None:
         """None if the study ran the user's own code, which no analysis file can hold."""
         plan, problem = self.plan, self.plan.problem
@@ -184,5 +186,6 @@ class Study(html.Shown, Generic[Bound]):
             write_json(facts | self.as_json(), draft / RESULTS)
             exports.write_csv(self.table, draft / f"{self.kind}.csv")
             if recipe := self._recipe():
+                self.write_beside(draft)
                 recipe.write(output, draft, analysis)
         return output.path / REPORT

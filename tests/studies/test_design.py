@@ -90,7 +90,7 @@ def test_a_bad_grid_is_refused(settings, cause):
 def test_a_fixed_truth_stays_fixed_when_the_rows_are_resampled(example):
     arguments = example("go_no_go") | {"model": ppl.Logistic(outcome="success")}
     truth = {"centred_intercept": 0, "efficacy": 2, "mechanism": 0, "toxicity": -2}
-    world = ppl.design(**arguments, n=15, truth=truth, engines=["torch-metropolis"], trials=20).scenarios[0].world
+    world = ppl.design(**arguments, n=15, truth=truth, engines=["torch-metropolis"], trials=20).scenarios[0].truth.world
     truths, trials = simulate(world, 20, np.random.default_rng(0))
     true_p = trials.quantities(truths)["p[Compound 42]"]
     assert true_p.std() < 1e-12

@@ -1,7 +1,7 @@
 """A dose-response model's mean: e0 + a height × a shape, with any comparator, covariates and groups."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -38,6 +38,10 @@ class Curve:
     def groups(self) -> Groups:
         return self.form.groups
 
+    @property
+    def wanted(self) -> Sequence[str]:
+        return self.quantities.wanted
+
     @cached_property
     def layout(self) -> Layout:
         shape, family, groups = self.form.shape, self.form.family, self.groups
@@ -51,7 +55,7 @@ class Curve:
         return Layout(scalars | own | covariates | groups.blocks(), self.encoder, positive, hidden, link)
 
     def default_priors(self, observed: Observed, stated: Resolved) -> dict[str, Prior]:
-        return defaults.default_priors(self.form, self.encoder.terms, observed, stated)
+        return defaults.default_priors(self.form, self.encoder, observed, stated)
 
     def derived_scales(self, priors: Priors) -> dict[str, Scale]:
         return self.groups.derived_scales() | self.quantities.scales()
@@ -77,7 +81,7 @@ class Curve:
 
     @property
     def batch_key(self) -> Hashable:
-        return self.encoder.predictors, self.quantities.tested.tobytes(), self.groups
+        return self.encoder.predictors, tuple(self.encoder.terms), self.quantities.tested.tobytes(), self.groups
 
     def pooled(self, observed: Observed, stated: Resolved) -> PooledFit:
         """Of several shapes, that with the most parameters stands for all."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_models.core import HalfNormal, Normal, Prior
+from ppl_models.data.encoder import Encoder
 from ppl_models.data.rows import each
 from ppl_models.families.family import IDENTITY, LOGIT, Family
 from ppl_models.models.dose_response.form import LINEAR, Form
@@ -17,7 +18,7 @@ EMAX_WIDTH = 5.0  # in sds of the response: wider, since the asymptote may lie w
 LOG_SD = HalfNormal(0.7)  # of a potency's log among groups
 
 
-def default_priors(form: Form, terms: Sequence[str], observed: Observed, stated: Resolved) -> dict[str, Prior]:
+def default_priors(form: Form, encoder: Encoder, observed: Observed, stated: Resolved) -> dict[str, Prior]:
     rows, shape, family, groups = observed.rows, form.shape, form.family, form.groups
     centre, scale = family.centre_and_scale(rows, stated)
     active = (rows["dose"] > 0) & rows["informative"]
@@ -27,7 +28,8 @@ def default_priors(form: Form, terms: Sequence[str], observed: Observed, stated:
     priors |= {"comparator": Normal(0, each(WIDTH * scale))} if "control" in rows else {}
     priors |= shape.default_priors(each(lowest), each(top)) | family.default_priors(each(scale))
     priors |= {f"{name}_sd": HalfNormal(each(scale)) if name in LINEAR else LOG_SD for name in groups.varied}
-    priors |= {term: Normal(0, each(WIDTH * scale / sd)) for term, sd in observed.spreads(terms, stated).items()}
+    spreads = observed.spreads(encoder.terms, stated, encoder.families)
+    priors |= {term: Normal(0, each(WIDTH * scale / sd)) for term, sd in spreads.items()}
     return priors | groups.priors(priors)
 
 

@@ -110,12 +110,13 @@ class CurveInTorch(InTorch):
     def response(self, blocks: Blocks, doses: np.ndarray, group: int | None = None) -> np.ndarray:
         """The subjects' mean at any doses, as (dose, draw)."""
         groups = {} if group is None else {"group": np.full((1, len(doses)), group)}
-        return self._response(blocks, {"dose": doses[None]} | groups)
+        return self.subjects_mean(blocks, {"dose": doses[None]} | groups)
 
     def comparators_response(self, blocks: Blocks) -> np.ndarray:
-        return self._response(blocks, {"dose": np.zeros((1, 1)), "control": np.ones((1, 1))})
+        return self.subjects_mean(blocks, {"dose": np.zeros((1, 1)), "control": np.ones((1, 1))})
 
-    def _response(self, blocks: Blocks, rows: Arrays) -> np.ndarray:
+    def subjects_mean(self, blocks: Blocks, rows: Arrays) -> np.ndarray:
+        """If the trial's subjects had each row's dose and group, as (row, draw)."""
         if self.form.family.link is IDENTITY:
             average = np.average(self.observed.rows["x"][0], 0, self.observed.rows["subjects"][0])
             return self.linear(blocks, rows | {"x": average[None, None]})[0].numpy()

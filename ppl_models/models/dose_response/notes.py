@@ -30,15 +30,29 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
         found.append(Note("unidentified", f"{doubt} The rule reads one of them."))
     if past := past_the_rate(curve, draws, curve.quantities.at_rates):
         found.append(Note("past-the-rate", past))
-    asked = curve.quantities.effects.values()
+    return found + beyond_the_doses(curve, curve.quantities.effects)
+
+
+def are_untested(curve: Curve, doses: np.ndarray) -> np.ndarray:
+    """Which doses lie outside the tested ones."""
+    tested = curve.quantities.tested
     reach = FAR if curve.quantities.has_asymptote else 1  # other shapes part as soon as the doses end
-    if far := [f"{dose:g}" for dose in asked if not doses[0] / reach <= dose <= reach * doses[-1]]:
-        message = (
-            f"Dose {listed(far)} lies outside the tested doses ({doses[0]:g} to {doses[-1]:g}). The effect "
-            "there rests on the shape of the curve, which the data cannot check."
-        )
-        found.append(Note("extrapolation", message))
-    return found
+    return (doses < tested[0] / reach) | (doses > reach * tested[-1])
+
+
+def untested(curve: Curve, doses: Collection[float]) -> list[Note]:
+    asked, tested = np.unique(list(doses)), curve.quantities.tested
+    far = [f"{dose:g}" for dose in asked[are_untested(curve, asked)]]
+    message = (
+        f"Dose {listed(far)} lies outside the tested doses ({tested[0]:g} to {tested[-1]:g}). The effect "
+        "there rests on the shape of the curve, which the data cannot check."
+    )
+    return [Note("extrapolation", message)] if far else []
+
+
+def beyond_the_doses(curve: Curve, names: Collection[str]) -> list[Note]:
+    """Of those quantities that are effects."""
+    return untested(curve, [dose for name, dose in curve.quantities.effects.items() if name in names])
 
 
 def past_the_rate(curve: Curve, draws: Mapping[str, np.ndarray], names: Collection[str]) -> str | None:

@@ -47,20 +47,13 @@ class DoseQuantities:
         listed = self.tested[self.tested > 0] if len(self.tested) <= MAX_LISTED_DOSES else self.tested[-1:]
         doses = {effect_name(dose): dose for dose in sorted([*listed.tolist(), *self.effects_at])}
         asked = self._wanted(rf"effect\[({NUMBER})\]")
-        asked |= {effect_name(dose): dose for dose in self._asked_versus.values()}
         return doses | {name: dose for name, dose in asked.items() if dose > 0 and name != f"effect[{self.comparator}]"}
-
-    @property
-    def _asked_versus(self) -> dict[str, float]:
-        pattern = rf"effect\[({NUMBER})\] ?- ?effect\[(?:comparator|{re.escape(self.comparator or '')})\]"
-        return {name: dose for name, dose in self._wanted(pattern).items() if dose > 0} if self.comparator else {}
 
     @cached_property
     def versus(self) -> dict[str, str]:
         """Each difference from the comparator, with the effect that it is of."""
         effects = [*self.effects, *([] if self.has_asymptote else ["best_effect"])]
-        listed = {f"{name} - {COMPARATOR}": name for name in effects if self.comparator}
-        return listed | {name: effect_name(dose) for name, dose in self._asked_versus.items()}
+        return {f"{name} - {COMPARATOR}": name for name in effects if self.comparator}
 
     @cached_property
     def at_rates(self) -> dict[str, float]:

@@ -92,7 +92,7 @@ def maximum_likelihood(linear: Linear, rows: Arrays) -> Baseline:
 
     x = standardised(raw)
     position = {term: at for at, term in enumerate(linear.encoder.terms, 1)}
-    columns = {each.column: [position[term] for term in each.terms] for each in linear.encoder.predictors}
+    columns = {name: [position[term] for term in terms] for name, terms in linear.encoder.groups.items()}
     separated = separating_sets(np.vstack([x[events > 0], -x[events < trials]]), columns)
 
     # Rows that separation predicts perfectly say nothing of the finite coefficients, so they are set aside.

@@ -31,16 +31,18 @@ class Linear:
     candidates: Candidates
     centred: bool
 
+    wanted = ()  # it computes every quantity unasked
+
     @cached_property
     def candidate_matrix(self) -> np.ndarray:
         columns = [predictor.column for predictor in self.encoder.predictors]
         values = {column: np.array([each[column] for each in self.candidates.values()]) for column in columns}
-        return self.encoder.encode(values, len(self.candidates))
+        return self.encoder.encode(values, len(self.candidates), lambda at: f"candidate {[*self.candidates][at[0]]!r}")
 
     @property
     def batch_key(self) -> Hashable:
         """Equal for problems that can share a batch."""
-        return self.encoder.predictors
+        return self.encoder.predictors, tuple(self.encoder.terms), self.candidate_matrix.tobytes()
 
     @property
     def layout(self) -> Layout:
@@ -48,7 +50,7 @@ class Linear:
         return Layout({"coefficients": [intercept, *self.encoder.terms]}, self.encoder)
 
     def default_priors(self, observed: Observed, stated: Resolved) -> dict[str, Prior]:
-        spreads = observed.spreads(self.encoder.terms, stated)
+        spreads = observed.spreads(self.encoder.terms, stated, self.encoder.families)
         slopes = {term: Normal(0, each(DEFAULT_SD / sd)) for term, sd in spreads.items()}
         return {"centred_intercept": Normal(0, DEFAULT_SD), **slopes}
 
@@ -56,7 +58,7 @@ class Linear:
         scales: dict[str, Scale] = {"intercept": "linear"} if self.centred else {}
         scales |= {f"p[{name}]": "logit" for name in self.candidates}
         # An odds ratio on the log scale is its coefficient, which is compared already.
-        free = [term for term in self.encoder.terms if not isinstance(priors.stated.get(term), float)]
+        free = [term for term in self.encoder.meaningful if not isinstance(priors.stated.get(term), float)]
         return scales | {f"odds_ratio[{term}]": None for term in free}
 
     def outline(self, priors: Priors) -> Outline:

@@ -1,0 +1,1 @@
+"""The texts in which users ask their questions. They are parsed, and never run as Python."""
