@@ -94,7 +94,9 @@ def test_assurance_has_its_closed_form(linear):
     table = linear.assurance(10, [20, 150, 5_000], better="higher", alpha=0.01)
     assert (abs(table["assurance"] - normal_assurance(table["n"], 0.01)) < 4 * table["error"]).all()
     assert table["error"].max() < 0.004
-    assert linear.assurance(dose=10, n=150, better="lower") == pytest.approx(normal_assurance(150, gain=-0.4), abs=0.001)
+    assert linear.assurance(dose=10, n=150, better="lower") == pytest.approx(
+        normal_assurance(150, gain=-0.4), abs=0.001
+    )
     assert linear.assurance(0, 150, better="higher") == pytest.approx(0.025)
     with pytest.raises(ppl.InputError, match="`better`"):
         linear.assurance(10, 150)
@@ -184,6 +186,8 @@ def test_an_answer_from_a_doubtful_fit_says_so():
     fit = ppl.fit(EMAX, ppl.simulate_emax(seed=1), seed=1, draws=64, check=False)
     with pytest.warns(ppl.UntrustedFitWarning):
         fit.predict([1])
-    fit = ppl.fit(LINEAR, two_arms(50, 0).replace({"dose": {10: 1}}).assign(y=lambda table: 5 * table["y"] ** 3), seed=1)
+    fit = ppl.fit(
+        LINEAR, two_arms(50, 0).replace({"dose": {10: 1}}).assign(y=lambda table: 5 * table["y"] ** 3), seed=1
+    )
     with pytest.warns(ppl.MisfitWarning):
         fit.assurance(1, 100, better="higher")

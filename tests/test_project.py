@@ -24,7 +24,9 @@ def examples(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page) and page.stem != "validate"], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if examples(page) and page.stem not in ("validate", "one-compound")],
+    ids=lambda page: page.name,
 )
 def test_the_manuals_examples_run(page, command, tmp_path, monkeypatch, untrusted_is_fine, no_worker):
     """A TOML block whose first line names a file is written to it; a page's Python blocks are one script."""
@@ -52,6 +54,7 @@ def test_every_model_key_has_a_flag():
         "kind",
         "priors",
         "trials",
+        "n",
     }  # spelled otherwise
 
 
@@ -65,6 +68,26 @@ def test_each_user_gets_the_verdicts_that_the_manual_promises_in_under_20_lines(
     assert (comparison.cheapest, comparison.verdicts[bad]) == (good, "differs")
     calibration = capsys.readouterr().out.partition("Calibration")[2]
     assert ("laplace: calibrated" if block == 0 else "full: inconclusive") in calibration
+
+
+@pytest.mark.slow
+def test_the_compound_fares_as_its_page_says(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = examples(ROOT / "docs" / "one-compound.md")
+    Path("page.py").write_text("\n".join(text for language, text in blocks if language == "python"), encoding="utf-8")
+    page = runpy.run_path("page.py")
+    rates, fit = page["rates"].set_index(["engine", "true emax", "measure"])["value"].sort_index(), page["fit"]
+    assert abs(page["size"].n - 150) < 3 * page["size"].error
+    assert rates["torch-metropolis", 0, "false go rate"] == pytest.approx(0.03, abs=0.025)
+    assert rates["torch-metropolis", 0, "false go rate"] < rates["torch-vi", 0, "false go rate"]
+    assert rates["torch-metropolis", 0, "expected size"] == pytest.approx(120, abs=6)
+    assert page["look"].probabilities["go"] == pytest.approx(1 / 3, abs=0.06)
+    assert fit.decisions["compound"].decision == "go"
+    assert [page["nearly_as_good"][dose] for dose in (50, 75)] == pytest.approx([0.3, 0.8], abs=0.04)
+    assert (fit.assurance(75, 100), page["next_trial"].n) == pytest.approx((0.7, 350), rel=0.08)
+    outputs = [command(*shlex.split(line)[2:]) for line in blocks[-1][1].splitlines()]
+    assert [status for status, _, _ in outputs] == [0, 0, 0]
+    assert str(page["next_trial"]) in outputs[-1][1]
 
 
 def test_a_new_model_takes_under_60_lines():

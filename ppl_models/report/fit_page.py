@@ -20,7 +20,8 @@ def heading(review: Review | None) -> tuple[str, str]:
     count = len(origin.outline.parameters)
     size = f"{count:,} parameter{'s' * (count > 1)}"
     if review.problem:
-        size = f"{review.problem.model.resolved(review.problem.priors).equation}; {review.problem.observed.length:,} rows"
+        model = review.problem.model.resolved(review.problem.priors)
+        size = f"{model.equation}; {review.problem.observed.length:,} rows"
     return origin.outline.title, f"{size}; seed {origin.seed}"
 
 

@@ -30,7 +30,11 @@ CASES = {
         {"engine": "torch-vi", "decision": "mean(toxicity) < 0"},
     ),
     "averaged": (ppl.DoseResponse(**DOSES, shapes=["emax", "quadratic"]), TRIAL, {"decision": RULE}),
-    "grouped": (ppl.Emax(**DOSES, group="study", varying=["e0"], covariates="log(age)", priors={"ed50": 5, "hill": 1}), TRIAL, {}),
+    "grouped": (
+        ppl.Emax(**DOSES, group="study", varying=["e0"], covariates="log(age)", priors={"ed50": 5, "hill": 1}),
+        TRIAL,
+        {},
+    ),
     "mended": (ppl.Emax(**DOSES, priors={"hill": 1, "ed50": "range(2, 20)"}), WILD, {"decision": RULE}),
 }
 
