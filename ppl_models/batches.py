@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,77 +10,21 @@ import pandas as pd
 import torch
 
 from ppl_models.backends.threads import own_threads, require_device
-from ppl_models.core import STATISTICS, InputError, UntrustedFitWarning, whole_number
-from ppl_models.data.columns import find, fold
-from ppl_models.data.rows import Arrays, stack
+from ppl_models.core import STATISTICS, InputError, UntrustedFitWarning, described, whole_number
+from ppl_models.data.columns import find
+from ppl_models.data.rows import Arrays
+from ppl_models.decision import Decision, as_decision
 from ppl_models.engines import Chosen, engine_named
-from ppl_models.models.regression import Regression
-from ppl_models.preparing import choose_seed
+from ppl_models.engines.engine import Engine
+from ppl_models.models.dose_response.curve import Curve
+from ppl_models.preparing import choose_seed, wanted_by
+from ppl_models.running import screening
 from ppl_models.running.batch import Batch, chunk_size, fit_batch
 from ppl_models.specs import BuiltIn
+from ppl_models.specs.many_tables import Alike, Tables, of_list, of_long_table
 
 WORTH_SHARING = 32  # data sets, beyond which they are split among the threads
-
-
-@dataclass(frozen=True)
-class Chunk:
-    positions: np.ndarray  # of its data sets, among the user's
-    problem: Regression
-    names: list[str]  # of the quantities to report
-
-
-def _summaries(batch: Batch) -> Arrays:
-    draws = batch.draws.flatten(2)
-    mean = draws.mean(-1, keepdim=True)
-    sd = torch.linalg.vector_norm(draws - mean, dim=-1, keepdim=True) / math.sqrt(draws.shape[-1] - 1)
-    figures = torch.cat([mean, sd, batch.quantiles[..., :3], batch.mixing[1][..., None]], -1)
-    return {"figures": figures[:, batch.asked].cpu().numpy()}
-
-
-def _alike(
-    model: BuiltIn, frames: Iterable[object], candidates: object, wanted: Sequence[str]
-) -> list[dict[int, Regression]]:
-    """Sets of problems, by position, that have the same quantities and are of like size."""
-    sets: dict[Hashable, dict[int, Regression]] = {}
-    references: dict[str, str] = {}
-    for position, frame in enumerate(frames):
-        with _naming(position):
-            problem = model.bind(frame, candidates, wanted)
-            for column, level in problem.mean.encoder.references.items():
-                if fold(references.setdefault(column, level)) != fold(level):
-                    raise InputError(
-                        f"the reference level of {column!r} would be {level!r}, but elsewhere it is "
-                        f"{references[column]!r}. State a `reference` that every table has."
-                    )
-        sets.setdefault((problem.mean.batch_key, problem.observed.length.bit_length()), {})[position] = problem
-    return list(sets.values())
-
-
-def _chunks(alike: dict[int, Regression], wanted: Sequence[str], ess: int, device: str) -> Iterator[Chunk]:
-    positions, first = list(alike), next(iter(alike.values()))
-    with _naming(positions[0]):
-        known = first.validate().outline.scales
-        names = [find(name, known, "quantity") for name in wanted] or list(known)
-    count = math.ceil(len(alike) / chunk_size(first, ess, len(names), device))
-    if count % 2 and len(alike) > WORTH_SHARING and device == "cpu":
-        count += 1  # so that the threads finish together
-    size = math.ceil(len(alike) / count)
-    for some in (positions[start : start + size] for start in range(0, len(alike), size)):
-        try:
-            yield Chunk(np.array(some), first.with_rows(stack([alike[at].rows for at in some])).validate(), names)
-        except InputError:
-            for position in some:
-                with _naming(position):
-                    alike[position].validate()
-            raise
-
-
-@contextmanager
-def _naming(position: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Data set {position}: {error}") from None
+FIGURES = (*STATISTICS, "ess")
 
 
 def fit_many(
@@ -89,43 +32,142 @@ def fit_many(
     frames: Iterable[object],
     engine: Chosen = "torch-metropolis",
     *,
+    by: str | None = None,
     seed: int | None = None,
     ess: int = 1_000,
     device: str = "cpu",
     candidates: object = None,
+    decision: object = None,
     quantities: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Fit one model to many tables, each with its own default priors.
+    """Fit one model to a list of tables, or to each data set of one long table `by` a column. Each has its own priors.
 
-    Returns a row for each `dataset` (its position) and `quantity`: the five summaries, `ess` and `trusted`.
-    A sampler reruns a fit that is untrusted or short of `ess`. `quantities` limits the rows, and the time.
+    Returns a row for each `dataset` (its position; with `by`, that column) and `quantity`: the five summaries, `ess`
+    and `trusted`. A sampler reruns a fit that is untrusted or short of `ess`. `quantities` limits the rows.
+
+    With `by` or a `decision`, each is checked, and has `notes` and a `message`. A rule adds the `decision`, its
+    `statistic` and any `reason`. With `by`, a data set that cannot be fitted has one row, whose `message` says why.
     """
     chosen, seed, device = engine_named(engine), choose_seed(seed), require_device(device)
-    ess = whole_number("ess", ess, 1, 10**6)
-    several = isinstance(frames, Iterable) and not isinstance(frames, pd.DataFrame | dict | str)
-    if not (several and isinstance(model, BuiltIn)):
-        raise InputError("fit_many takes a built-in model and a list of tables.")
-    wanted = [quantities] if isinstance(quantities, str) else quantities or ()
-    tables = list(frames) if chosen.own else []
-    sets = _alike(model, tables or frames, candidates, wanted)
-    chunks = [chunk for alike in sets for chunk in _chunks(alike, wanted, ess, device)]
-    if not chunks:
-        raise InputError("There is no data set to fit.")
+    ess, named = whole_number("ess", ess, 1, 10**6), [quantities] if isinstance(quantities, str) else quantities or []
+    is_list = isinstance(frames, Iterable) and not isinstance(frames, pd.DataFrame | dict | str)
+    if not isinstance(model, BuiltIn) or is_list == (by is not None):
+        raise InputError(
+            "fit_many takes a built-in model and a list of tables, or one table and the column to go `by`."
+        )
+    checked = by is not None or decision is not None
+    rule = as_decision(decision, has_candidates=checked and candidates is not None)
+    wanted = [*named, *wanted_by(rule, model)]
+    tables = (
+        of_long_table(model, frames, by, candidates, wanted) if by else of_list(model, [*frames], candidates, wanted)
+    )
+    screen = Screen(tables, chosen, seed, ess, device, rule, checked, list(named))
 
-    def fit_chunk(chunk: Chunk) -> pd.DataFrame:
-        positions, names = chunk.positions, chunk.names
+    chunks = [chunk for alike in tables.batches for chunk in screen.chunks(alike)]
+    if not chunks:
+        causes = [f" {tables.labels[at]}: {cause}" for at, cause in sorted(tables.errors.items())]
+        raise InputError("".join(["There is no data set to fit.", *causes[:1]]))
+    with own_threads() if device == "cpu" else own_threads(most=1) as pool:
+        fitted = [each for some in pool.map(screen.fitted, chunks) for each in some]
+    table = screen.table(fitted)
+    if untrusted := table.loc[~table["trusted"], "dataset"].nunique():
+        message = f"{untrusted:,} of {len(tables.labels):,} fits cannot be trusted. See the column `trusted`."
+        warnings.warn(message, UntrustedFitWarning, stacklevel=2)
+    if by is None:
+        return table
+    table["dataset"] = pd.Series(tables.labels).to_numpy()[table["dataset"]]
+    return table.rename(columns={"dataset": "dataset" if by in table.columns else by})
+
+
+@dataclass(frozen=True)
+class Screen:
+    tables: Tables
+    engine: Engine
+    seed: int
+    ess: int
+    device: str
+    rule: Decision | None
+    checked: bool
+    named: list[str]  # the quantities to report, or none for all
+
+    def chunks(self, alike: Alike) -> list[Alike]:
+        if not (sound := self._sound(alike, np.arange(len(alike.positions)))).size:
+            return []
+        sample = alike.take(sound[:WORTH_SHARING])
+        count = math.ceil(len(sound) / chunk_size(sample.problem, self.ess, len(self._reported(sample)), self.device))
+        if count % 2 and len(sound) > WORTH_SHARING and self.device == "cpu":
+            count += 1  # so that the threads finish together
+        return [alike.take(some) for some in np.array_split(sound, min(count, len(sound)))]
+
+    def _sound(self, alike: Alike, some: np.ndarray) -> np.ndarray:
+        """Those that have default priors and the quantities asked for. The others are found by halving."""
+        try:
+            chunk = alike.take(some)
+            self._reported(chunk)
+            screening.needed(chunk.problem.validate(), self.rule)
+        except InputError as error:
+            if len(some) > 1:
+                return np.concatenate([self._sound(alike, half) for half in np.array_split(some, 2)])
+            self.tables.refuse(int(alike.positions[some[0]]), error)
+            return some[:0]
+        return some
+
+    def _reported(self, chunk: Alike) -> list[str]:
+        known = chunk.problem.validate().outline.scales
+        return [find(name, known, "quantity") for name in self.named] or list(known)
+
+    def fitted(self, chunk: Alike) -> list[tuple[Alike, Arrays]]:
+        """In a long table, a data set on which the engine raises costs only itself."""
+        reported, seed = self._reported(chunk), [self.seed, int(chunk.positions[0])]
+        names = [*reported, *screening.needed(chunk.problem, self.rule)] if self.checked else reported
+
+        def keep(batch: Batch) -> Arrays:
+            found = screening.screened(self.rule, batch, seed) if self.checked else {}
+            return found | {"figures": _figures(batch)[:, batch.asked[: len(reported)]]}
 
         def table_at(at: int, _: object) -> object:
-            return tables[positions[at]]
+            return self.tables.table_at(chunk.positions[at])
 
-        kept = fit_batch(chunk.problem, chosen, [seed, positions[0]], ess, names, _summaries, table_at, device)
-        labels = {"dataset": positions.repeat(len(names)), "quantity": names * len(positions)}
-        figures = dict(zip([*STATISTICS, "ess"], kept["figures"].reshape(-1, len(STATISTICS) + 1).T, strict=True))
-        return pd.DataFrame(labels | figures | {"trusted": kept["trusted"].repeat(len(names))})
+        try:
+            return [(chunk, fit_batch(chunk.problem, self.engine, seed, self.ess, names, keep, table_at, self.device))]
+        except Exception as error:
+            if not self.tables.lenient or isinstance(error, InputError):
+                raise
+            if len(chunk.positions) == 1:
+                self.tables.errors[int(chunk.positions[0])] = described(error)
+                return []
+        halves = np.array_split(np.arange(len(chunk.positions)), 2)
+        return [each for half in halves for each in self.fitted(chunk.take(half))]
 
-    with own_threads() if device == "cpu" else own_threads(most=1) as pool:
-        table = pd.concat(pool.map(fit_chunk, chunks)).sort_values("dataset", kind="stable", ignore_index=True)
-    if untrusted := table.loc[~table["trusted"], "dataset"].nunique():
-        message = f"{untrusted:,} of {table['dataset'].nunique():,} fits cannot be trusted. See the column `trusted`."
-        warnings.warn(message, UntrustedFitWarning, stacklevel=2)
-    return table
+    def table(self, fitted: list[tuple[Alike, Arrays]]) -> pd.DataFrame:
+        refused = pd.DataFrame({"dataset": list(self.tables.errors), "message": list(self.tables.errors.values())})
+        refused = refused.assign(trusted=False, notes="not-fitted")
+        refused = refused.assign(decision="undecided", reason=refused["message"]) if self.rule else refused
+        parts = [*(self._rows(chunk, kept) for chunk, kept in fitted), *([refused] if len(refused) else [])]
+        return pd.concat(parts).sort_values("dataset", kind="stable", ignore_index=True)
+
+    def _rows(self, chunk: Alike, kept: Arrays) -> pd.DataFrame:
+        names, mean = self._reported(chunk), chunk.problem.mean
+        shape = len(chunk.positions), len(names)
+        own = mean.own_names(names, chunk.problem.rows) if isinstance(mean, Curve) else np.array(names, object)
+        columns = {"dataset": chunk.positions[:, None], "quantity": own}
+        columns |= dict(zip(FIGURES, np.moveaxis(kept["figures"], -1, 0), strict=True))
+        columns |= {"trusted": kept["trusted"][:, None]} | (self._findings(chunk, kept, names) if self.checked else {})
+        rows = pd.DataFrame({name: np.broadcast_to(each, shape).ravel() for name, each in columns.items()})
+        return rows.drop_duplicates(["dataset", "quantity"])  # a dose that was asked for may be one of its own
+
+    def _findings(self, chunk: Alike, kept: Arrays, names: list[str]) -> Arrays:
+        """Each as (dataset, 1), or as (dataset, quantity) if each candidate has a call of its own."""
+        kept = kept | {"rows-dropped": np.isin(chunk.positions, list(self.tables.incomplete))}
+        findings = screening.Findings.of(self.rule, chunk.problem, kept)
+        for at in np.flatnonzero(kept["suspect"] & kept["trusted"]):
+            alone = self.tables.bind(self.tables.table_at(chunk.positions[at]))
+            findings.review(at, alone, kept["draws"][at], self.seed)
+        return findings.columns(names)
+
+
+def _figures(batch: Batch) -> np.ndarray:
+    draws = batch.draws.flatten(2)
+    mean = draws.mean(-1, keepdim=True)
+    sd = torch.linalg.vector_norm(draws - mean, dim=-1, keepdim=True) / math.sqrt(draws.shape[-1] - 1)
+    return torch.cat([mean, sd, batch.quantiles[..., :3], batch.mixing[1][..., None]], -1).cpu().numpy()

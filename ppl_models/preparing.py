@@ -25,14 +25,18 @@ def prepare(
             f"The model must be a Logistic, an Emax, a DoseResponse or a Custom, not {type(model).__name__}."
         )
     rule = as_decision(decision, has_candidates=isinstance(candidates, Sized) and len(candidates) > 0)
-    wanted = [*(rule.mentioned() if rule else []), *also]
-    wanted += [AIMS[rule.better]] if rule and rule.better and isinstance(model, DoseModel) else []
+    wanted = [*wanted_by(rule, model), *also]
     if isinstance(model, Custom) and isinstance(quantities, str | list | tuple):
         wanted += map(str, [quantities] if isinstance(quantities, str) else quantities)
     problem = model.bind(data, candidates, wanted).validate()
     if rule:
         rule.quantities(problem.outline)
     return problem, rule
+
+
+def wanted_by(rule: Decision | None, model: Model) -> list[str]:
+    aim = [AIMS[rule.better]] if rule and rule.better and isinstance(model, DoseModel) else []
+    return [*rule.mentioned(), *aim] if rule else []
 
 
 def choose_seed(seed: int | None) -> int:

@@ -139,6 +139,11 @@ def kl_bound(log_ratios: np.ndarray) -> np.ndarray:
     return np.nan_to_num(bound, nan=np.inf, posinf=np.inf)
 
 
+def drift(series: np.ndarray, kl: Array) -> Array:
+    """How far the mean of draws (..., chain, draw) can move within a KL divergence, by Bernstein's inequality."""
+    return np.sqrt(2 * kl) * series.std((-2, -1)) + kl * np.ptp(series, (-2, -1)) if np.any(kl) else 0
+
+
 def approximation_tests(converged: Array, log_ratios: np.ndarray) -> dict[str, Array]:
     return {"converged": converged, "weights": kl_bound(log_ratios) <= MAX_WEIGHT_KL}
 

@@ -70,13 +70,18 @@ def fit(
     seed: Seed = None,
     engine: Annotated[str | None, Option(metavar="NAME", help="By default, the first sampler to be trusted.")] = None,
     option: Annotated[Pairs, Option(metavar="NAME=X", help="An engine's option, such as draws=5000.")] = None,
+    by: Annotated[str | None, Option(metavar="COL", help="Fit each data set that this column tells apart.")] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 unless the fit is trusted.")] = False,
 ) -> None:
     """Fit a model with one engine."""
     from ppl_models.cli import support
 
     options = support.pairs("option", option) or None
-    analysis = support.analysis_of(source, flags, seed=seed, engine=engine, options=options)
+    analysis = support.analysis_of(source, flags, seed=seed, engine=engine, options=options, by=by)
+    if analysis.by:
+        from ppl_models.cli.screens import screen
+
+        raise typer.Exit(screen(source, out, analysis, strict))
     arguments = analysis.arguments(outcomes=True)
     inputs = support.checked_inputs(source, out, analysis, several=False)
     with support.progress() as progress:

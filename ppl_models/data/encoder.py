@@ -100,11 +100,14 @@ class Encoder:
         """Each category's first level."""
         return {each.column: each.levels[0] for each in self.predictors if each.levels}
 
+    @property
+    def is_numeric(self) -> list[bool]:
+        """Of each term."""
+        return self.expansion.numeric if self.expansion else [not x.levels for x in self.predictors for _ in x.terms]
+
     def centred(self, x: np.ndarray, weights: np.ndarray) -> Self:
         """With each numeric term measured from its mean in these encoded rows."""
-        is_numeric = [not predictor.levels for predictor in self.predictors for _ in predictor.terms]
-        is_numeric = self.expansion.numeric if self.expansion else is_numeric
-        return replace(self, centre=np.average(x, axis=0, weights=weights) * is_numeric)
+        return replace(self, centre=np.average(x, axis=0, weights=weights) * self.is_numeric)
 
     def encode(self, values: Mapping[str, np.ndarray], rows: int, where: Callable[[list[int]], str]) -> np.ndarray:
         """An array of shape (row, term). `where` names rows as the user knows them."""

@@ -89,6 +89,21 @@ def kinds(*columns: np.ndarray) -> np.ndarray:
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
 
 
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Each row's place among the different values of its data set."""
+    order = values.argsort(1)
+    rises = np.diff(np.take_along_axis(values, order, 1), prepend=values.min(1, keepdims=True)) > 0
+    return np.take_along_axis(rises.cumsum(1), order.argsort(1), 1)
+
+
+def distinct_doses(rows: Arrays) -> np.ndarray:
+    """Each data set's tested ones in rising order, after as much minus infinity as pads them to one length."""
+    tested = rows["informative"] & (rows.get("control", 0) == 0)
+    doses = np.sort(np.where(tested, rows["dose"], -np.inf))
+    doses[:, 1:][doses[:, 1:] == doses[:, :-1]] = -np.inf
+    return np.sort(doses)[:, -np.isfinite(doses).sum(1).max() :]
+
+
 def bins(values: np.ndarray, most: int = 10) -> np.ndarray:
     """A bin number for each row of one data set: by label, by value if there are few, or else by quantile."""
     if values.dtype.kind in "OU":

@@ -63,6 +63,7 @@ class Analysis(Settings):
     seed: object = None
     engines: Annotated[list[str] | None, PlainValidator(_engines)] = None
     engine: str | None = None
+    by: str | None = None
     options: Annotated[Keys, AfterValidator(_options)] = {}  # noqa: RUF012
     reading: Reading = Reading()
     model: Annotated[BuiltIn, PlainValidator(_model)]
@@ -80,6 +81,7 @@ class Analysis(Settings):
             return None
         every_column = isinstance(self.model, Logistic) and self.model.predictor_columns is None
         columns = [name for name in self.model.column_names if outcomes or name not in self.model.outcome_keys.yielded]
+        columns += [self.by] if self.by else []
         try:
             return read_table(self.data, list(dict.fromkeys(columns)), only=not every_column, **dict(self.reading))
         except InputError:
@@ -100,6 +102,8 @@ class Analysis(Settings):
 
     def arguments(self, outcomes: bool | None = None) -> Keys:
         """The model, data, candidates, decision and seed, with the files read."""
+        if self.by:
+            raise InputError(f"The analysis has many data sets, by {self.by!r}. Only `fit` and `fit_many` take those.")
         try:
             data = self.table(outcomes is not False)
         except InputError:
@@ -152,7 +156,7 @@ class Recipe:
     model: RegressionModel
     table: Callable[[], pd.DataFrame | None]  # saved beside the file, if the data came from none
     defaults: Mapping[str, str]  # those of the model's priors that were written out, not chosen
-    candidates: Candidates
+    candidates: Candidates | None  # None for those of the source, as it names them
     settings: Mapping[str, object]  # the file's other keys
 
     def write(self, folder: Folder, draft: Path, source: Analysis | None) -> None:
@@ -169,7 +173,11 @@ class Recipe:
             frame.to_parquet(file := draft / "data.parquet")
             data, model = file.rename(draft / folder.name_for_data(file)).name, model.replace(where={})
         keys = {"format": FORMAT, "data": data, "model": stated_keys(model), **inherited, **self.settings}
-        keys |= {"defaults": defaults, "candidates": self.candidates}
+        candidates = source.candidates if source and self.candidates is None else self.candidates
+        keys["candidates"] = (
+            _path_from(folder.path, Path(candidates)) if isinstance(candidates, str | Path) else candidates
+        )
+        keys["defaults"] = defaults
         keys |= {key: each.model_dump(exclude_none=True) for key, each in keys.items() if isinstance(each, BaseModel)}
         content = {key: value for key, value in keys.items() if value or value == 0}
         (draft / ANALYSIS_FILE).write_text(f"# {HEADING}.\n{tomli_w.dumps(content)}", encoding="utf-8")

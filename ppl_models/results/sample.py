@@ -230,8 +230,7 @@ def _calls(sample: Sample, kl: float) -> dict[str, Call]:
     """Those that would hold for any posterior within this KL divergence of the draws."""
 
     def error(series: np.ndarray) -> float:
-        drift = np.sqrt(2 * kl) * series.std() + kl * np.ptp(series) if kl else 0  # how far a mean can move (Bernstein)
-        return diagnostics.mcse(series) + drift / CLEAR
+        return diagnostics.mcse(series) + diagnostics.drift(series, kl) / CLEAR
 
     origin = sample.origin
     return origin.rule.decide(origin.outline, sample.draws, error) if origin and origin.rule else {}

@@ -169,7 +169,7 @@ def fit_batch(
 ) -> Arrays:
     """What `keep` makes of each data set's draws, and whether they are `trusted`, or `failed` their diagnostics.
 
-    A sampler's failures run again, longer.
+    A sampler's failures run again, longer, and so do those that `keep` calls `unsettled`.
     """
     kept: Arrays = {}
     pending = np.arange(datasets := problem.datasets)
@@ -184,9 +184,10 @@ def fit_batch(
             raw, mixed = _fit(engine, part, [*seed, attempt, first], count * growth**attempt, device, data_of)
             batch = Batch(part, raw, names, some, mixed)
             judged = {"trusted": batch.trusted, "failed": batch.failed}
-            for key, array in (keep(batch) | judged).items():
+            for key, array in (found := keep(batch) | judged).items():
                 kept.setdefault(key, np.empty((datasets, *array.shape[1:]), array.dtype))[some] = array
-            again.append(some[batch.failed | (engine.sampler & (batch.smallest_ess < ess))])
+            short = (batch.smallest_ess < ess) | found.get("unsettled", False)
+            again.append(some[batch.failed | (engine.sampler & short)])
         before, pending = len(pending), np.concatenate(again) if again else pending
         if attempt and problem.is_code and engine.sampler and len(pending) > max(DOOMED * before, 10):
             break

@@ -207,12 +207,16 @@ class Review:
         message = " ".join(["The model does not describe these data.", *causes[:3], *advice])
         return [Note("misfit", message)] if causes else []
 
+    @property
+    def notes_on_the_data(self) -> list[Note]:
+        return [*self._of_model, *self._misfit()]
+
     def notes_so_far(self) -> list[Note]:
         """Without running an engine."""
         if self.recorded_notes is not None:  # an earlier version may have made fewer checks
             kinds = {note.kind for note in self.recorded_notes}
             return [*(note for note in self._misfit() if note.kind not in kinds), *self.recorded_notes]
-        notes, tried = [*self._of_model, *self._misfit()], self._tried
+        notes, tried = self.notes_on_the_data, self._tried
         findings = {words: each.findings() for words in self.other_priors if (each := tried.get(words))}
         if sentences := [f"With {words}, {in_words(found)}." for words, found in findings.items() if found]:
             notes.append(Note("prior-sensitive", " ".join(["The answer rests on the priors.", *sentences])))

@@ -61,5 +61,8 @@ class OneOf(Shape):
         for place, shape in enumerate(self.shapes.values()):
             own = picks == place
             values = {name: parameter(name)[own] for name in shape.parameters}
-            found[own] = shape.dose_reaching(maths, fraction[own], top, values.__getitem__)
+            highest = (top.amount + 0 * picks)[own]
+            found[own] = shape.dose_reaching(
+                maths, fraction[own], Doses.of(maths, highest, highest), values.__getitem__
+            )
         return found

@@ -12,12 +12,12 @@ from ppl_models.backends.pymc_inputs import Inputs
 from ppl_models.core import Outline, Prior, Scale
 from ppl_models.data.columns import Columns
 from ppl_models.data.encoder import Encoder
-from ppl_models.data.rows import COMMON, Arrays, single
+from ppl_models.data.rows import COMMON, Arrays, distinct_doses, single
 from ppl_models.families.family import IDENTITY
 from ppl_models.models.dose_response import defaults, ridge
 from ppl_models.models.dose_response.baseline import PooledFit
 from ppl_models.models.dose_response.form import Form, Groups
-from ppl_models.models.dose_response.quantities import COMPARATOR, DoseQuantities, effect_name
+from ppl_models.models.dose_response.quantities import COMPARATOR, MAX_LISTED_DOSES, DoseQuantities, effect_name
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Layout, Priors, Resolved
 from ppl_models.shapes.one_of import PICK, OneOf
@@ -62,7 +62,7 @@ class Curve:
 
     def outline(self, priors: Priors) -> Outline:
         asked, shape = self.quantities, self.form.shape
-        benefit = effect_name(asked.top) if asked.has_asymptote else "best_effect"
+        benefit = list(asked.listed)[-1] if asked.has_asymptote else "best_effect"
         potencies = dict.fromkeys(["ed50", "best_dose", *asked.of_asymptote, *asked.of_top], benefit)
         for label in self.groups.labels if (potency := shape.potency) else ():
             own = f"emax[{label}]" if "emax" in self.groups.varied else benefit
@@ -81,7 +81,39 @@ class Curve:
 
     @property
     def batch_key(self) -> Hashable:
-        return self.encoder.predictors, tuple(self.encoder.terms), self.quantities.tested.tobytes(), self.groups
+        return (
+            self.encoder.predictors,
+            tuple(self.encoder.terms),
+            len(self.quantities.listed),
+            len(self.quantities.tested) > MAX_LISTED_DOSES,
+            self.groups,
+        )
+
+    def of_batch(self, rows: Arrays) -> Self:
+        """For data sets that each list as many doses."""
+        doses = distinct_doses(rows)
+        tested, differing = doses[0][doses[0] >= 0], not (doses == doses[0]).all()
+        return replace(self, quantities=replace(self.quantities, tested=tested, differing=differing))
+
+    def doses(self, rows: Arrays) -> np.ndarray:
+        """Those of the effects, as (dataset, effect), with one row for all unless they differ."""
+        asked = self.quantities
+        doses = np.array([list(asked.effects.values())], float)
+        if asked.differing:
+            doses = doses.repeat(len(rows["dose"]), 0)
+            doses[:, : len(asked.listed)] = distinct_doses(rows)[:, -len(asked.listed) :]
+        return doses
+
+    def own_names(self, names: Sequence[str], rows: Arrays) -> np.ndarray:
+        """Of these quantities, as (dataset, name), with each data set's doses in place of their places."""
+        own = np.array(names, object)[None].repeat(len(rows["dose"]), 0)
+        for place, doses in zip(
+            self.quantities.listed if self.quantities.differing else (), self.doses(rows).T, strict=False
+        ):
+            distinct, codes = np.unique(doses, return_inverse=True)
+            for at in [at for at, name in enumerate(names) if name.startswith(place)]:
+                own[:, at] = np.array([names[at].replace(place, effect_name(dose)) for dose in distinct], object)[codes]
+        return own
 
     def pooled(self, observed: Observed, stated: Resolved) -> PooledFit:
         """Of several shapes, that with the most parameters stands for all."""
@@ -104,7 +136,8 @@ class Curve:
 
     def arms(self, observed: Observed, priors: Priors) -> Arrays:
         """With the ridge's data, where a line can stand for e0 and the height."""
-        arms, family = observed.arms | {"top": np.full(observed.datasets, self.quantities.top)}, observed.family
+        top = distinct_doses(observed.rows)[:, -1] if self.quantities.differing else self.quantities.top
+        arms, family = observed.arms | {"top": np.full(observed.datasets, top)}, observed.family
         e0, height = priors["e0"], priors[self.form.shape.height]
         if not (isinstance(e0, Prior) and isinstance(height, Prior)) or self.groups.labels:
             return arms

@@ -95,10 +95,11 @@ def _best_dose(asked: DoseQuantities, shape: Shape, top: Doses, blocks: Blocks) 
     return top.amount.where(turns_for_the_worse & (at_top < 0), turn.amount)
 
 
-def dose_quantities(asked: DoseQuantities, shape: Shape, subjects: Subjects, blocks: Blocks) -> dict[str, Tensor]:
-    """Each as (dataset, draw)."""
+def dose_quantities(
+    asked: DoseQuantities, shape: Shape, subjects: Subjects, blocks: Blocks, doses: Tensor, highest: Tensor
+) -> dict[str, Tensor]:
+    """Each as (dataset, draw). `doses` are those of the effects, and `highest` is the top one."""
     height, value = blocks[shape.height], blocks.__getitem__
-    highest = height.new_tensor(asked.top)
     top = Doses.of(TORCH, highest, highest)
 
     def gains_at(doses: Tensor) -> Tensor:
@@ -106,9 +107,9 @@ def dose_quantities(asked: DoseQuantities, shape: Shape, subjects: Subjects, blo
 
     def dose_gaining(gain: float | Tensor) -> Tensor:
         dose = shape.dose_reaching(TORCH, subjects.rise_for(blocks, gain) / height, top, value)
-        return dose.where((dose >= 0) & (dose <= asked.top), torch.inf)
+        return dose.where((dose >= 0) & (dose <= highest), torch.inf)
 
-    gains = gains_at(height.new_tensor([*asked.effects.values()])[:, None])
+    gains = gains_at(doses)
     found = dict(zip(asked.effects, gains.split(1, 1), strict=True))
     best = top if asked.has_asymptote else Doses.of(TORCH, _best_dose(asked, shape, top, blocks), highest)
     if not asked.has_asymptote:

@@ -29,7 +29,7 @@ MOST_TRUE_MEANS = 12
 class CurveInTorch(InTorch):
     def __init__(self, mean: Curve, observed: Observed, priors: Priors, device: Device = "cpu") -> None:
         super().__init__(observed, priors, device)
-        form = mean.form
+        self.mean, form = mean, mean.form
         self.form, self.quantities, self.arms = form, mean.quantities, as_tensors(mean.arms(observed, priors), device)
         self.height, self.dependence = form.shape.height, priors.dependence
         self.dose = Doses.of(TORCH, self.arms["dose"], self.arms["top"])
@@ -101,7 +101,9 @@ class CurveInTorch(InTorch):
         return Subjects(link, None if link is IDENTITY else self.arms.get("x"), self.arms["weight"])
 
     def derive(self, blocks: Blocks) -> dict[str, Tensor]:
-        groups, found = self.form.groups, dose_quantities(self.quantities, self.form.shape, self.subjects, blocks)
+        groups, doses = self.form.groups, torch.as_tensor(self.mean.doses(self.observed.rows), device=self.device)
+        top = self.dose.top if self.quantities.differing else self.dose.top[:1]
+        found = dose_quantities(self.quantities, self.form.shape, self.subjects, blocks, doses[..., None], top)
         for name in groups.varied:
             values = groups.natural(TORCH, name, groups.values(TORCH, blocks.__getitem__, name))
             found |= {f"{name}[{label}]": each for label, each in zip(groups.labels, values.unbind(1), strict=True)}

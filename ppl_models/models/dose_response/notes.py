@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ppl_models.core import Note, listed, number, percent, summarise
+from ppl_models.core import INTERVAL, Note, listed, number, percent, summarise
 from ppl_models.core.elements import stem
 from ppl_models.data.columns import Columns, fold
+from ppl_models.data.rows import Arrays, distinct_doses
 from ppl_models.data.subjects import MOST_ARMS
 from ppl_models.families.family import IDENTITY, LOGIT
 from ppl_models.models.dose_response.curve import Curve
@@ -18,9 +19,8 @@ SURE = 0.975
 
 
 def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> list[Note]:
-    found, doses = [], curve.quantities.tested
-    one_each = observed.rows["subjects"].sum() == len(doses) <= MOST_ARMS
-    if one_each and observed.family.has_sigma and "sigma" in draws:
+    found = []
+    if _are_unreplicated(observed, draws)[0]:
         message = (
             "Each dose has one row, which was read as one subject. If the rows are the means of arms, name their "
             "`se`, or their `sd` and `n`: without those the intervals are wrong."
@@ -33,16 +33,38 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
     return found + beyond_the_doses(curve, curve.quantities.effects)
 
 
-def are_untested(curve: Curve, doses: np.ndarray) -> np.ndarray:
-    """Which doses lie outside the tested ones."""
-    tested = curve.quantities.tested
+def flags(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> Arrays:
+    """Which of a batch's data sets get each of those notes. Draws are (dataset, chain, draw)."""
+    doses, potency = distinct_doses(observed.rows), curve.form.shape.potency
+    first, lowest, top = (
+        np.where(doses >= 0, doses, np.inf).min(1),
+        np.where(doses > 0, doses, np.inf).min(1),
+        doses[:, -1],
+    )
+    found = {"unreplicated": _are_unreplicated(observed, draws), "past-the-rate": np.zeros(len(top), bool)}
+    found["extrapolation"] = are_untested(curve, curve.doses(observed.rows).T, first, top).any(0)
+    if potency and potency in draws and _rule_reads_asymptote(curve):
+        lower, upper = np.quantile(draws[potency], INTERVAL, axis=(-2, -1))
+        found["unidentified"] = (lower < lowest) | (upper > top)
+    for rate in curve.quantities.at_rates.values():
+        found["past-the-rate"] |= _starts_beyond(curve, draws, rate) > 0
+    return found
+
+
+def _are_unreplicated(observed: Observed, draws: Collection[str]) -> np.ndarray:
+    doses = np.isfinite(distinct_doses(observed.rows)).sum(1)
+    one_each = (observed.rows["subjects"].sum(1) == doses) & (doses <= MOST_ARMS)
+    return one_each & observed.family.has_sigma & ("sigma" in draws)
+
+
+def are_untested(curve: Curve, doses: np.ndarray, first: np.ndarray, top: np.ndarray) -> np.ndarray:
     reach = FAR if curve.quantities.has_asymptote else 1  # other shapes part as soon as the doses end
-    return (doses < tested[0] / reach) | (doses > reach * tested[-1])
+    return (doses < first / reach) | (doses > reach * top)
 
 
 def untested(curve: Curve, doses: Collection[float]) -> list[Note]:
     asked, tested = np.unique(list(doses)), curve.quantities.tested
-    far = [f"{dose:g}" for dose in asked[are_untested(curve, asked)]]
+    far = [f"{dose:g}" for dose in asked[are_untested(curve, asked, tested[0], tested[-1])]]
     message = (
         f"Dose {listed(far)} lies outside the tested doses ({tested[0]:g} to {tested[-1]:g}). The effect "
         "there rests on the shape of the curve, which the data cannot check."
@@ -58,14 +80,19 @@ def beyond_the_doses(curve: Curve, names: Collection[str]) -> list[Note]:
 def past_the_rate(curve: Curve, draws: Mapping[str, np.ndarray], names: Collection[str]) -> str | None:
     """The dose for a rate is infinite both if the curve falls short of it and if placebo is past it already."""
     for name, rate in curve.quantities.at_rates.items():
-        rising = np.mean(draws[curve.form.shape.height] > 0) if name in names else 0.5
-        away = np.mean((draws["placebo_rate"] > rate) == (rising > 0.5))
-        if max(rising, 1 - rising) > SURE and away > 1 - SURE:
+        if name in names and (away := float(_starts_beyond(curve, draws, rate))):
             return (
                 f"With probability {percent(away)}, the curve starts beyond the rate {rate:g} and moves away from it. "
                 f"{name} is then infinite, though placebo may be said to have reached that rate."
             )
     return None
+
+
+def _starts_beyond(curve: Curve, draws: Mapping[str, np.ndarray], rate: float) -> np.ndarray:
+    """The probability that it does and moves away, or 0 if that is slight or the curve's direction is unsure."""
+    rising = np.mean(draws[curve.form.shape.height] > 0, (-2, -1), keepdims=True)
+    away = np.mean((draws["placebo_rate"] > rate) == (rising > 0.5), (-2, -1), keepdims=True)
+    return np.where((np.maximum(rising, 1 - rising) > SURE) & (away > 1 - SURE), away, 0)[..., 0, 0]
 
 
 def _rule_reads_asymptote(curve: Curve) -> bool:

@@ -32,6 +32,7 @@ class DoseQuantities:
     rate_scale: Scale = None  # on which the placebo rate is compared, if it is reported
     comparator: str | None = None  # its label
     shapes: Sequence[str] = ()  # that are averaged
+    differing: bool = False  # in a batch. Each data set then has doses of its own, and `tested` are the first's
 
     @property
     def top(self) -> float:
@@ -42,10 +43,18 @@ class DoseQuantities:
         return next((each for each in AIMS.values() if each in self.wanted), "largest effect")
 
     @cached_property
+    def listed(self) -> dict[str, float]:
+        """The tested doses whose effects are reported. Those that differ are named by their places."""
+        doses = self.tested[self.tested > 0] if len(self.tested) <= MAX_LISTED_DOSES else self.tested[-1:]
+        return {
+            f"effect[#{at}]" if self.differing else effect_name(dose): dose for at, dose in enumerate(doses.tolist())
+        }
+
+    @cached_property
     def effects(self) -> dict[str, float]:
-        """Each name, with its dose."""
-        listed = self.tested[self.tested > 0] if len(self.tested) <= MAX_LISTED_DOSES else self.tested[-1:]
-        doses = {effect_name(dose): dose for dose in sorted([*listed.tolist(), *self.effects_at])}
+        """Each name, with its dose. Those that differ come first."""
+        doses = self.listed | {effect_name(dose): dose for dose in self.effects_at}
+        doses = doses if self.differing else dict(sorted(doses.items(), key=lambda pair: pair[1]))
         asked = self._wanted(rf"effect\[({NUMBER})\]")
         return doses | {name: dose for name, dose in asked.items() if dose > 0 and name != f"effect[{self.comparator}]"}
 
