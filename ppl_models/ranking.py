@@ -25,7 +25,8 @@ def compare_models(fits: Mapping[str, Fit] | Sequence[Fit]) -> pd.DataFrame:
     first, *others = named
     for name in others:
         ours, theirs = _outcomes(named[first]), _outcomes(named[name])
-        if not (np.array_equal(ours, theirs) and np.array_equal(loos[first].counts, loos[name].counts)):
+        same = np.array_equal(ours, theirs) and np.array_equal(loos[first].counts, loos[name].counts)
+        if not same or _are_reordered(named[first].problem, named[name].problem):
             raise InputError(
                 f"{first!r} and {name!r} were not fitted to the same outcomes in the same rows and order, so their "
                 "LOO cannot be compared. A blank that `drop_incomplete` leaves out of one model alone does that too."
@@ -46,6 +47,14 @@ def _loo(name: object, fit: Fit) -> Loo:
     if not (fit.problem and fit.review.loo):
         raise InputError(f"The fit {name!r} has no LOO, which needs its model and a likelihood of several rows.")
     return fit.review.loo
+
+
+def _are_reordered(ours: object, theirs: object) -> bool:
+    """Two tables that are sorted by their outcome can differ in order all the same."""
+    if not (isinstance(ours, Regression) and isinstance(theirs, Regression)):
+        return False
+    pairs = [(ours.table[name], theirs.table[name]) for name in ours.table.values.keys() & theirs.table.values.keys()]
+    return any(a.dtype == b.dtype and (a != b).any() and (np.sort(a) == np.sort(b)).all() for a, b in pairs)
 
 
 def _outcomes(fit: Fit) -> np.ndarray:

@@ -1,8 +1,10 @@
 """A saved fit, opened again without sampling."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations, islice
 from os import PathLike
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from ppl_models.checks.diagnostics import Doubt
 from ppl_models.core import InputError, Keys, Note, Record
 from ppl_models.engines import ENGINES
 from ppl_models.files import stored_fits
-from ppl_models.files.analysis import Analysis, load
+from ppl_models.files.analysis import Analysis, load, stated_keys
 from ppl_models.files.folder import ANALYSIS_FILE, FITS, RESULTS
 from ppl_models.files.stored_fits import Stored
 from ppl_models.fits import Fit, warn_unless_trusted
@@ -22,7 +24,9 @@ from ppl_models.preparing import prepare
 from ppl_models.results.matching import as_sample
 from ppl_models.results.quantities import Quantities
 from ppl_models.results.sample import Origin
+from ppl_models.specs import model_of
 
+MOST_TRIED = 256
 OWN_DIAGNOSTICS = ("acceptance", "divergences", "converged", "elbo")
 
 
@@ -100,9 +104,20 @@ def _from_its_draws(folder: Path, engine: str | None) -> Fit:
         raise InputError(
             f"This folder is from 0.1.0, and needs the data that its {ANALYSIS_FILE} names. {error}"
         ) from None
-    if problem.table.digest() != results["data_sha256"]:
+    if results["data_sha256"] not in _digests(problem):
         raise InputError(f"{analysis.data} is not the table that was fitted: its values have changed since.")
     return _fit_of(_as_stored(draws, problem, analysis, results), problem)
+
+
+def _digests(problem: Regression) -> Iterator[str]:
+    """Categories with a `reference` are hashed first. The saved file gives every one that, whichever had it before."""
+    yield problem.table.digest()
+    named, table = problem.model.reference, problem.table.as_given()
+    subsets = (each for size in range(len(named)) for each in combinations(named, size))
+    for subset in islice(subsets, MOST_TRIED):
+        earlier = problem.model.replace(reference={name: named[name] for name in subset}, where={}, priors={})
+        with suppress(InputError):
+            yield model_of(stated_keys(earlier)).bind(table).table.digest()
 
 
 def _as_stored(draws: Fit, problem: Regression, analysis: Analysis, results: Keys) -> Stored:

@@ -79,6 +79,8 @@ def test_counts_follow_the_exposure_and_their_trial_has_the_wald_tests_power():
         ppl.Emax(dose="dose", response="count", exposure="years", family="poisson", priors=fixed), table, seed=1
     )
     assert fit.predict([0, 10])["mean"].tolist() == pytest.approx([3, 2], rel=0.01)
+    with pytest.raises(ppl.InputError, match="'years' has no value in row 0"):
+        fit.predict([{"dose": 0}, {"dose": 0, "years": 5}])
     seen = fit.predict({"dose": 10, "years": 5}, "observation").iloc[0]
     assert [seen["lower"], seen["upper"]] == pytest.approx(stats.poisson.ppf([0.025, 0.975], 10), abs=1)
     control, treated = np.random.default_rng(1).poisson([[3 * 30], [2 * 30]], (2, 100_000))
@@ -165,6 +167,7 @@ def test_twins_are_ties_however_the_table_counts_them():
     for model, table in ({"trials": "n"}, counts), ({}, subjects):
         found = ppl.fit(ppl.Logistic(formula="y ~ x", **model), table, seed=1).performance().iloc[0]
         assert (found["subjects"], found["auc"]) == (200, pytest.approx((60 / 90 + 70 / 110) / 2))
+    assert scores(np.array([0.3, 0.1 + 0.2]), np.array([0.0, 1]), np.ones(2))["auc"] == 0.5
 
 
 def test_models_are_ranked_as_arviz_ranks_them(risk):
@@ -180,6 +183,10 @@ def test_models_are_ranked_as_arviz_ranks_them(risk):
     assert ours.loc["less", "difference_se"] == pytest.approx(theirs["dse"], rel=0.03)
     with pytest.raises(ppl.InputError, match="same outcomes"):
         ppl.compare_models([risk, ppl.fit(RISK, table[::-1], seed=1)])
+    with pytest.raises(ppl.InputError, match="same rows and order"):
+        ppl.compare_models(
+            [ppl.fit(RISK, table.sort_values(["success", by]), seed=1) for by in ("efficacy", "toxicity")]
+        )
 
 
 def test_an_answer_from_a_doubtful_fit_says_so():

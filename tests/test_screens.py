@@ -137,10 +137,11 @@ def test_the_command_writes_the_table_and_its_analysis_repeats(command, tmp_path
     table.loc[table["compound"] == "c2", "response"] = np.nan
     table.to_csv("wells.csv", index=False)
     flags = ["--model", "emax", "--dose", "dose", "--response", "response", "--go", RULE["go"], "--by", "compound"]
-    status, output, _ = command("fit", "wells.csv", *flags, "--out", "a")
+    status, output, _ = command("fit", "wells.csv", *flags, "--seed", 1, "--out", "a")
     assert (status, "How many are a go? 3 of 6" in output, "c2: No row is complete" in output) == (0, True, True)
     assert command("fit", "a/analysis.toml", "--out", "b", "--strict")[0] == 1
     assert (tmp_path / "a/screen.csv").read_text() == (tmp_path / "b/screen.csv").read_text()
-    assert "'=c1" in set(pd.read_csv("a/screen.csv")["compound"])
-    assert json.loads((tmp_path / "a/results.json").read_text())["decisions"] == {"go": 3, "no-go": 2, "undecided": 1}
+    calls = pd.read_csv("a/screen.csv").groupby("compound")["decision"].first()
+    assert calls[["'=c1", "c2", "c4"]].tolist() == ["go", "undecided", "no-go"]
+    assert json.loads((tmp_path / "a/results.json").read_text())["decisions"] == calls.value_counts().to_dict()
     assert "many data sets" in command("compare", "a/analysis.toml", "--out", "c")[2]

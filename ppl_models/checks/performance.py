@@ -44,7 +44,7 @@ def _auc(p: np.ndarray, outcome: np.ndarray, counts: np.ndarray, twins: np.ndarr
     """With DeLong's error, from each subject's share of pairs that are ranked rightly."""
     if not np.ptp(outcome):
         return np.nan, np.nan
-    rank, placements = np.unique(p, return_inverse=True)[1], []
+    rank, placements = np.unique(logit(p).round(9), return_inverse=True)[1], []  # equal rows may differ in the last bit
     for own in (outcome == 1, outcome == 0):
         others = np.where(own, 0, counts) / counts[~own].sum()
         tied = np.bincount(rank, others)

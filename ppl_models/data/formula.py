@@ -9,6 +9,8 @@ from ppl_models.data.transforms import Factor
 
 MAX_LENGTH, MAX_EXPANSION = 5_000, 10_000
 SIGNS = r"[~+*:/(^]"  # without one, a text can only be a column's name
+QUOTED = r"`[^`]*`|'[^']*'|\"[^\"]*\""
+AS_IN_R = {"^": "**", "&": " and ", "|": " or "}  # in Python's syntax, with R's precedence
 Term = tuple[Factor, ...]  # their product
 
 
@@ -37,14 +39,14 @@ def parse_formula(text: str) -> Formula:
 
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-    bare = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", "_", text)
+    bare = re.sub(QUOTED, "_", text)
     if bare.count("~") != 1:
         raise InputError(f"The formula {text!r} needs one ~, as in 'outcome ~ a * b + log(c)'.")
     if re.search(r"(?<![\w.)])\.(?![\w.])", bare):
         raise InputError("A formula cannot have `.`. Name the columns, or leave out both `formula` and `predictors`.")
     if re.search(r"(?<![\w.])\([^()]*\|", bare) and "I(" not in bare:
         raise InputError("A formula has no random effects such as (1 | g). A dose-response model takes a `group`.")
-    code = re.sub(r"(`[^`]*`|'[^']*'|\"[^\"]*\")|\^", lambda match: match[1] or "**", text)  # as R means it
+    code = re.sub(rf"({QUOTED})|\^|&+|\|+", lambda match: match[1] or AS_IN_R[match[0][0]], text)
     try:
         parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
         if _most_terms(parser.get_ast(code)) > MAX_EXPANSION:

@@ -5,11 +5,11 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from ppl_models.core import InputError, unknown
+from ppl_models.core import InputError, unknown, whole_number
 from ppl_models.data.columns import fold, label
 
 ELEMENTWISE: dict[str, np.ufunc] = {
@@ -18,7 +18,7 @@ ELEMENTWISE: dict[str, np.ufunc] = {
 }
 OPERATORS: dict[type, Callable[..., np.ndarray]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
-    ast.USub: np.negative, ast.UAdd: np.positive, ast.BitAnd: np.logical_and, ast.BitOr: np.logical_or,
+    ast.USub: np.negative, ast.UAdd: np.positive, ast.And: np.logical_and, ast.Or: np.logical_or,
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }  # fmt: skip
@@ -94,6 +94,8 @@ class Factor:
                 return [node.operand]
             case ast.BinOp(op=op) if type(op) in OPERATORS:
                 return [node.left, node.right]
+            case ast.BoolOp():
+                return node.values
             case ast.Compare(ops=[test], comparators=[right]) if type(test) in OPERATORS:
                 return [node.left, right]
             case ast.Call() if self._function(node) in FITTED and node.args:
@@ -122,8 +124,8 @@ class Factor:
                 options[key] = np.sort(np.array(literal, float).ravel()).tolist() if key == "knots" else literal
             except (ValueError, SyntaxError, TypeError):
                 raise InputError(f"In {self.text}, {key} must be written out in numbers.") from None
-            if key in ("df", "degree") and not (isinstance(literal, int) and 1 <= literal <= MAX_BASIS):
-                raise InputError(f"In {self.text}, {key} must be a whole number from 1 to {MAX_BASIS}.")
+            if key in ("df", "degree"):
+                whole_number(f"In {self.text}, {key}", literal, 2 if FITTED[name] is NATURAL else 1, MAX_BASIS)
         return options
 
     def evaluate(self, values: Mapping[str, np.ndarray], states: States) -> np.ndarray:
@@ -143,6 +145,8 @@ class Factor:
                     return np.array(value, object if isinstance(value, str) else float)
                 case ast.Compare(ops=[ast.Eq() | ast.NotEq() as test]) if object in [of(each).dtype for each in parts]:
                     return OPERATORS[type(test)](*(_folded(of(part)) for part in parts))
+                case ast.BoolOp(op=op):
+                    return reduce(OPERATORS[type(op)], map(numbers, parts))
                 case ast.Compare(ops=[op]) | ast.BinOp(op=op) | ast.UnaryOp(op=op):
                     return OPERATORS[type(op)](*map(numbers, parts))
                 case ast.Call() if self._function(node) in FITTED:

@@ -18,7 +18,7 @@ from ppl_models.models.new_rows import NewRows, with_levels
 from ppl_models.models.region import Region
 from ppl_models.models.regression import Regression
 from ppl_models.models.world import World
-from ppl_models.specs.further_tables import read_rows
+from ppl_models.specs.further_tables import as_table, read_rows
 
 KINDS = ("mean", "observation")
 MOST_VALUES, FEWEST_DRAWS = 2**28, 4_000  # all the draws serve until rows × draws would pass the first
@@ -78,8 +78,8 @@ def _sized(problem: Regression, data: object, kind: str, new_groups: bool, drop_
     """A row is one subject with one unit of exposure, unless it has the column that says otherwise."""
     keys = problem.family.outcome
     column = keys.exposure if kind == "mean" else keys.exposure or keys.trials or keys.n or keys.se
-    header = data[0] if isinstance(data, list) and data else data
-    given = column and isinstance(header, pd.DataFrame | dict) and fold(column) in map(fold, header)
+    data = as_table(problem, data)
+    given = column and fold(column) in map(fold, data.columns)
     if kind == "observation" and keys.has_errors and not given:
         advice = f"Give each new row its {keys.se!r}" if keys.se else "Predict the mean"
         raise InputError(f"The fit is of estimates, and does not know how subjects scatter. {advice}.")

@@ -24,7 +24,7 @@ def read_rows(
     problem: Regression, data: object, new_groups: bool = False, drop_incomplete: bool = False, more: Sequence[str] = ()
 ) -> NewRows:
     """`more` are further columns to keep, of numbers or of labels."""
-    frame, mean = _as_table(problem, data), problem.mean
+    frame, mean = as_table(problem, data), problem.mean
     levels = {each.column: each.levels for each in mean.encoder.predictors if each.levels}
     numeric = mean.encoder.numeric
     if isinstance(mean, Curve):
@@ -43,11 +43,15 @@ def read_rows(
     return NewRows.of(problem, table, doses, new_groups)
 
 
-def _as_table(problem: Regression, data: object) -> pd.DataFrame:
+def as_table(problem: Regression, data: object) -> pd.DataFrame:
     """One row may come as a mapping of plain values, candidates by their names, and doses as a list."""
     if isinstance(data, list) and all(isinstance(each, dict) for each in data):
         return pd.DataFrame(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data)
     if isinstance(problem.mean, Curve) and isinstance(data, Real | SEVERAL | pd.Series):
+        if not all(map(np.isscalar, as_list(data) if not isinstance(data, pd.Series) else ())):
+            raise InputError("A list of doses holds one number for each. Give anything more as a table.")
         return pd.DataFrame({problem.mean.column: data if isinstance(data, pd.Series) else as_list(data)})
     if isinstance(data, dict) and data:
         if all(isinstance(each, dict) for each in data.values()):

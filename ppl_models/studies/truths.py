@@ -13,6 +13,7 @@ from ppl_models.core.elements import stem
 from ppl_models.core.prior_text import parse_priors
 from ppl_models.data.columns import find, fold
 from ppl_models.data.rows import Arrays
+from ppl_models.families.beta_binomial import BetaBinomial
 from ppl_models.families.family import Family
 from ppl_models.models.averaged import shapes_of
 from ppl_models.models.dose_response.curve import Curve
@@ -175,7 +176,8 @@ Truth = Stated | Posterior
 def _in_its_names(design: Regression, source: Regression) -> object:
     frame = design.table.frame()
     if isinstance(design.mean, Curve) and isinstance(source.mean, Curve):
-        return frame.rename(columns={design.mean.column: source.mean.column})
+        groups = design.mean.groups.column, source.mean.groups.column
+        return frame.rename(columns=dict([(design.mean.column, source.mean.column), *[groups] * all(groups)]))
     return frame
 
 
@@ -193,6 +195,13 @@ def _family(design: Regression, source: Regression) -> Family:
                 "priors of the design's model."
             )
         return ours
+    if isinstance(theirs, BetaBinomial) and not isinstance(ours, BetaBinomial):
+        sizes = [float(np.median(each.rows["subjects"])) for each in (design, source)]
+        if max(sizes) > 2 * min(sizes):
+            raise InputError(
+                f"The truth has clusters of about {sizes[1]:g} subjects, but the design's rows have {sizes[0]:g}. Give "
+                "a table with a row for each cluster. To vary `n` or `doses`, make the design's model beta-binomial."
+            )
     if "nu" in theirs.blocks() and ours.outcome.n:
         raise InputError("The truth has Student-t errors, so the design needs a row for each subject.")
     return theirs

@@ -99,6 +99,13 @@ def test_a_folder_from_0_1_0_opens_with_its_own_data_only(tmp_path, monkeypatch)
         ppl.load_fit(folder)
 
 
+def test_a_folder_without_stored_fits_opens_whichever_category_had_a_reference(tmp_path):
+    table = ARCHIVE.assign(site=["b", "a", "c"] * 40, lab=["x", "y"] * 60)
+    fit = ppl.fit(ppl.Logistic(outcome="success", reference={"lab": "y"}), table, seed=1)
+    fit.save(tmp_path).with_name("fits.npz").unlink()
+    assert ppl.load_fit(tmp_path).figures == fit.figures
+
+
 def test_what_is_no_saved_fit_is_refused_and_a_pickle_is_never_loaded(tmp_path):
     class Trap:
         def __reduce__(self):

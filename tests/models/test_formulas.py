@@ -32,6 +32,8 @@ def test_terms_are_the_columns_that_one_would_make(table):
     }  # fmt: skip
     found = columns("y ~ log(a) * b + I(a^2 / 4 + 1) + b * `site name` + C(pmin(k, 2))", table)
     pd.testing.assert_frame_equal(found, pd.DataFrame(made, dtype=float).rename(columns=lambda x: x.replace("`", "")))
+    logic = columns("y ~ I(a > 5 & k) + I(`site name` == 'west' | b > 0 & a < 3)", table)
+    np.testing.assert_array_equal(logic.T, [(a > 5) & (table["k"] > 0), west | ((b > 0) & (a < 3))])
     slopes = columns("y ~ `site name`:b", table)  # with no slope in common, each level has its own
     np.testing.assert_allclose(slopes.sum(axis=1), b)
 

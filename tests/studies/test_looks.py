@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import ppl_models as ppl
+from ppl_models.studies.operating import Planned
+from ppl_models.studies.scenarios import scenario_of
 from tests.linear_trial import LINEAR, SIGNIFICANT, two_arms
 
 Z = stats.norm.isf(0.025)
@@ -146,6 +148,20 @@ def test_a_fits_truths_keep_their_dependence_and_its_centring():
     assert measured(study, "go", engine="torch-metropolis")[0] > 0.93
     expected = fit.predict({"dose": 0, "age": 11})["mean"].item()
     assert study.scenarios[0].means["dose 0"] == pytest.approx(expected, abs=0.03)
+
+
+def test_a_fits_groups_and_clusters_reach_the_design():
+    trial = pd.concat(two_arms(20, 0.4).assign(y=lambda table, at=at: table["y"] + 2 * at, study=at) for at in range(5))
+    model = LINEAR.replace(group="study", varying=["e0"])
+    plan = pd.DataFrame({"dose": [0, 10] * 200, "site": np.repeat([*"abcdefgh"], 50)})
+    planned = Planned.of(model.replace(group="site"), plan, truth=ppl.fit(model, trial, seed=1))
+    rows = scenario_of(planned.plan, *planned.grid[0]).truth.simulate(50, np.random.default_rng(1))[0]
+    assert np.median(rows["outcome"].reshape(50, 8, 50).mean(2).std(1)) > 2  # and 0.14 if the sites were alike
+
+    tanks = pd.DataFrame({"dose": [0, 10] * 4, "dead": [2, 30, 9, 45, 1, 22, 14, 38], "n": 50})
+    binomial = ppl.Emax(dose="dose", events="dead", trials="n", priors={"ed50": 1, "hill": 1})
+    with pytest.raises(ppl.InputError, match="clusters of about 50 subjects"):
+        ppl.design(binomial, truth=ppl.fit(binomial.replace(family="beta-binomial"), tanks, seed=1), n=3_000, **PLAN)
 
 
 def test_the_search_finds_the_z_tests_sample_size():
