@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -57,8 +57,10 @@ class Target:
     unimodal: bool = False
     unfamiliar: bool = False  # a user's own, which may have any number of modes, anywhere
     hierarchy: bool = False  # or may be one, and so have a funnel in place of a mode
+    tamed: bool = False  # a hierarchy whose funnels are out, though its mode may still lie far from its mass
     threadsafe: bool = True
     rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
+    settled: int = 0  # leading coordinates that are exactly standard normal, whatever the others are
     gradient: Callable[[Tensor], tuple[Tensor, ...]] | None = None  # with the density, if not by plain autograd
 
     @property
@@ -72,6 +74,23 @@ class Target:
     @property
     def device(self) -> torch.device:
         return self.units.device
+
+    def for_a_sampler(self) -> "Target":
+        """In any rounder coordinates, less those that are settled: they need no chain, and are drawn at the end."""
+        whole = self.rounder or self
+        if not whole.settled:
+            return whole
+
+        def density(points: Tensor) -> Tensor:
+            return whole.density(torch.nn.functional.pad(points, (0, 0, whole.settled, 0)))
+
+        return replace(whole, density=density, units=whole.units[:, whole.settled :])
+
+    def values(self, points: Tensor, normal: Callable[..., Tensor]) -> Tensor:
+        """The parameters at a sampler's points. `normal` draws the settled coordinates."""
+        if self.settled:
+            points = torch.cat([normal(len(points), self.settled, points.shape[-1]), points], 1)
+        return self.in_blocks(self.constrain, points)
 
     def in_blocks(self, function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
         """Apply a function to blocks of points small enough for its work to stay in the processor's cache."""

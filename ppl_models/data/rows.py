@@ -115,6 +115,12 @@ def bins(values: np.ndarray, most: int = 10) -> np.ndarray:
     return np.unique(edges.searchsorted(values), return_inverse=True)[1]
 
 
+def by_dose(arms: Arrays) -> "Arms":
+    """Gathered by their dose and any group, whatever their covariates."""
+    groups = arms.get("group", 0 * arms["level"])
+    return Arms(arms | {"cell": arms["level"] * (groups.max() + 1) + groups}, "cell")
+
+
 class Arms:
     """The rows, gathered by their `arm` or another code. Each result has shape (dataset, arm, ...)."""
 

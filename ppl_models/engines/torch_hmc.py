@@ -102,8 +102,7 @@ def run(target: Target, state: State, kernel: Kernel, moves: int, noise: Noise, 
 def start(job: Job, random: np.random.Generator, chains: int | None = None, target_accept: float = 0.85) -> Source:
     chains = None if chains is None else whole_number("chains", chains, 2, 2**16)
     require_probability("target_accept", target_accept)
-    target = job.problem.target(job.device)
-    target = target.rounder or target
+    target = job.problem.target(job.device).for_a_sampler()
     noise = Noise(random, target.device)
     modes = starting_modes(target, 4, noise, job.search)
     if not target.gradient and job.search and job.device == "cpu":  # one data set, whose time is all overhead
@@ -129,7 +128,7 @@ def start(job: Job, random: np.random.Generator, chains: int | None = None, targ
         moves = math.ceil(count / width)
         state, kernel = warm_up(target, modes, width, int(np.clip(moves // 3, 150, 600)), target_accept, noise)
         found = sample(state, kernel, moves)
-        values = target.in_blocks(target.constrain, found.values.flatten(2)).unflatten(2, (width, moves))
+        values = target.values(found.values.flatten(2), noise.normal).unflatten(2, (width, moves))
         return replace(found, values=values)
 
     return draw

@@ -18,9 +18,11 @@ from ppl_models.core import InputError, whole_number
 from ppl_models.engines.engine import Chains, Job, Source
 from ppl_models.engines.jumps import Offers, jump, make_offers
 from ppl_models.engines.random_walk import State, state_at, step, walk
+from ppl_models.numerics.importance import adapted
 from ppl_models.numerics.mixture import Mixture, thinned
 from ppl_models.numerics.modes import Laplace, starting_modes
 from ppl_models.numerics.noise import Noise
+from ppl_models.numerics.recentring import recentred
 
 ACCEPTANCE = 0.32  # the aim for steps, in the middle of 0.20 to 0.45
 JUMPS_PER_WALK = 31
@@ -94,7 +96,11 @@ def warm_up(target: Target, job: Job, chains: int, steps: int, jumps: int, noise
     affordable = chains * steps // (25 * target.dimension**2)  # components that the warm-up's draws can fit
     components = 1 if target.unimodal else max(2, min(affordable, COMPONENTS))
     modes = job.modes.to(target.device) if job.modes else starting_modes(target, components, noise, job.search)
+    if target.tamed:
+        mode, axes = recentred(target, *modes.best(), noise)
+        modes = replace(modes[[0]], mode=mode[:, None], root=axes[:, None])
     proposal, (mode, axes) = first_proposal(target, modes, components, noise), modes.best()
+    proposal = adapted(target, proposal, noise) if target.tamed else proposal
     state = scattered_start(target, proposal, mode, chains, noise)
     length = first_length(target)
 
@@ -167,8 +173,8 @@ def start(
     if not 0 <= defence < 1:
         raise InputError(f"defence is a share of the jumps, from 0 to below 1, not {defence!r}.")
     target = job.problem.target(job.device)
-    if jumps and target.rounder and not job.modes and job.shown is None:
-        target = target.rounder
+    if jumps and not job.modes and job.shown is None:
+        target = target.for_a_sampler()
     noise = Noise(random, target.device)
     shown = None if job.shown is None else Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)
     learned = {} if job.shown is None else {"shaped_on_draws": job.shown.shape[-1]}
@@ -187,7 +193,7 @@ def start(
         if defence and kernel.proposal:
             kernel = replace(kernel, proposal=kernel.proposal.defended(defence))
         _, path, acceptance = (thinned_run if shown else run)(target, state, kernel, steps, noise)
-        values = target.in_blocks(target.constrain, path.mT.flatten(2)).unflatten(2, (width, steps))
+        values = target.values(path.mT.flatten(2), noise.normal).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": kernel.jumps, **learned})
 
     return draw

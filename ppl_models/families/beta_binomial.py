@@ -34,11 +34,5 @@ class BetaBinomial(NamedFamily, Events):
     def reduce(self, rows: Arrays) -> Arrays:
         return super().reduce(rows) | {"typical": (rows["weight"] ** 2).sum(1) / rows["weight"].sum(1)}
 
-    def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """That of all the rows at a dose, shared out among them."""
-        doses = Arms(arms, "level")
-        logit, precision = super().working_response({"outcome": doses.total(arms["outcome"]), "weight": doses.weight})
-        return doses.of_rows(logit), arms["weight"] * doses.of_rows(precision / doses.weight.clip(1))
-
     def working_variance(self, parameter: Parameter) -> Array:
         return (1 + parameter("typical") * parameter("dispersion")) / (1 + parameter("dispersion"))

@@ -8,11 +8,11 @@ import scipy
 
 from ppl_models.core import NUMPY, Array, Maths, Parameter, Prior
 from ppl_models.data.columns import Columns
-from ppl_models.data.rows import Arms, Arrays
+from ppl_models.data.rows import Arms, Arrays, by_dose
 from ppl_models.families.family import LOGIT, Family, Observations
 
 FEWEST_EXPECTED = 1  # events or failures in a row, for its residual to be near normal
-FEWEST_TRIALS = 5  # in the largest arm, for empirical logits to be of use
+FEWEST_TRIALS = 5  # at the fullest dose, for empirical logits to be of use
 
 
 def log_ways(events: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -37,12 +37,15 @@ class Events(Family):
         return np.zeros(len(rows["weight"])), np.ones(len(rows["weight"]))
 
     def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """The empirical logit."""
-        events, failures = arms["outcome"] + 0.5, arms["weight"] - arms["outcome"] + 0.5
-        return np.log(events / failures), (arms["weight"] > 0) / (1 / events + 1 / failures)
+        """The empirical logit of all the rows at a dose, with its precision shared out among them."""
+        doses = by_dose(arms)
+        events = doses.total(arms["outcome"]) + 0.5
+        failures = doses.weight - events + 1
+        of_each_trial = 1 / (1 / events + 1 / failures) / doses.weight.clip(1)
+        return doses.of_rows(np.log(events / failures)), arms["weight"] * doses.of_rows(of_each_trial)
 
     def is_nearly_linear(self, arms: Arrays) -> bool:
-        return arms["weight"].max() >= FEWEST_TRIALS
+        return by_dose(arms).weight.max() >= FEWEST_TRIALS
 
 
 class Binomial(Events):

@@ -7,7 +7,7 @@ import scipy
 
 from ppl_models.core import Array, HalfNormal, Maths, Parameter, Prior
 from ppl_models.data.columns import Columns
-from ppl_models.data.rows import Arms, Arrays
+from ppl_models.data.rows import Arms, Arrays, by_dose
 from ppl_models.families.family import LOG, Observations
 from ppl_models.families.named import Distribution, NamedFamily, ScipyRows
 
@@ -33,12 +33,12 @@ class Counts(NamedFamily):
 
     def working_response(self, arms: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """The log rate of all the rows at a dose, since one row's count may be too small to have a log."""
-        doses = Arms(arms, "level")
+        doses = by_dose(arms)
         rate = doses.of_rows((doses.total(arms["outcome"]) + 0.5) / np.where(doses.weight > 0, doses.weight, 1))
         return np.log(rate), rate * arms["weight"]
 
     def is_nearly_linear(self, arms: Arrays) -> bool:
-        return Arms(arms, "level").total(arms["outcome"]).max() >= FEWEST_COUNTS
+        return by_dose(arms).total(arms["outcome"]).max() >= FEWEST_COUNTS
 
 
 class Poisson(Counts):

@@ -121,6 +121,7 @@ class Family(ABC):
     forms: ClassVar[tuple[set[str], ...]] = ({"response"},)  # the sets of keys that it reads
     link: ClassVar[Link] = IDENTITY
     discrete: ClassVar[bool] = False
+    is_gaussian: ClassVar[bool] = False  # whether the working response and its precision are exactly the likelihood
     outcome: Outcome
 
     @property

@@ -55,6 +55,7 @@ class Response(Family):
 
 class Normal(Response):
     forms: ClassVar[tuple[set[str], ...]] = ({"response"}, {"response", "se"}, {"response", "sd", "n"})
+    is_gaussian = True
 
     @property
     def has_sigma(self) -> bool:

@@ -58,6 +58,7 @@ class Scattered(NamedFamily, Response):
 
 class NormalByDose(Scattered):
     forms = ({"response"}, {"response", "sd", "n"})
+    is_gaussian = True
 
     def distribution(self, mean: Array, parameter: Parameter) -> Distribution:
         se = self.sigma(parameter) / parameter("weight") ** 0.5

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from ppl_models.core import Array, LogNormal, Parameter, Prior
-from ppl_models.data.rows import Arms, Arrays
+from ppl_models.data.rows import Arrays, by_dose
 from ppl_models.families.family import Observations
 from ppl_models.families.named import Distribution, ScipyRows
 from ppl_models.families.normal import NormalRows
@@ -45,7 +45,7 @@ class StudentT(Scattered):
         outcome, present = arms["outcome"], arms["weight"]
         weight = present
         for _ in range(ROUNDS):
-            doses = Arms(arms | {"weight": weight}, "level")
+            doses = by_dose(arms | {"weight": weight})
             squares = (outcome - doses.of_rows(doses.mean(outcome))) ** 2
             variance = (weight * squares).sum(1, keepdims=True) / present.sum(1, keepdims=True)
             weight = present * (ROUGH_NU + 1) / (ROUGH_NU + squares / variance.clip(1e-300))

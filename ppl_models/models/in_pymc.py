@@ -58,7 +58,7 @@ class Sampling:
     def _on_ridge(self, block: str) -> Near:
         """On the curved ridge, NUTS would diverge at any target acceptance."""
         height = self.form.shape.height
-        if self.plain or block not in ("e0", height) or "precision" not in self.arms:
+        if self.plain or self.form.groups.labels or block not in ("e0", height) or "precision" not in self.arms:
             return None
         line = self._line
         return (line.emax, line.emax_se) if block == height else (line.e0(self(height)), line.e0_se)

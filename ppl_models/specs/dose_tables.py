@@ -66,7 +66,7 @@ class Dosing:
 
     def rows(self, family: Family) -> Arrays:
         rows = {"dose": self.given} | ({"control": self.control.astype(float)} if self.control.any() else {})
-        return rows | ({"level": self.levels} if isinstance(family, NamedFamily) else {})
+        return rows | ({"level": self.levels} if family.discrete or isinstance(family, NamedFamily) else {})
 
     def arms(self, rows: Arrays, groups: int, family: Family) -> np.ndarray:
         """A code for each row, which those share whose outcomes can be added up."""

@@ -139,7 +139,7 @@ class Curve:
         top = distinct_doses(observed.rows)[:, -1] if self.quantities.differing else self.quantities.top
         arms, family = observed.arms | {"top": np.full(observed.datasets, top)}, observed.family
         e0, height = priors["e0"], priors[self.form.shape.height]
-        if not (isinstance(e0, Prior) and isinstance(height, Prior)) or self.groups.labels:
+        if not (isinstance(e0, Prior) and isinstance(height, Prior)) or (self.groups.labels and "inverse" in arms):
             return arms
         if e0.bounds == height.bounds == (-math.inf, math.inf) and family.is_nearly_linear(arms):
             arms |= ridge.ridge_data(*family.working_response(arms), e0, height)

@@ -21,7 +21,7 @@ class Quadratic:
     cross: Tensor
     pull: Pair
 
-    def at(self, noise: tuple[Tensor | float, Tensor | float]) -> tuple[Pair, Tensor]:
+    def at(self, *noise: Tensor) -> tuple[Pair, Tensor]:
         """The point that lies these standard errors from the peak, and the log of that map's Jacobian."""
         slope = self.cross / self.first
         alone = (self.second - slope * self.cross).abs()  # the second's precision, whatever the first is

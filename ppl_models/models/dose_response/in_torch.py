@@ -17,7 +17,7 @@ from ppl_models.families.family import IDENTITY
 from ppl_models.models.dose_response import torch_model
 from ppl_models.models.dose_response.curve import Curve
 from ppl_models.models.dose_response.effects import Subjects, dose_quantities
-from ppl_models.models.dose_response.ridge import Line
+from ppl_models.models.dose_response.straightened import Straightened
 from ppl_models.models.in_torch import InTorch
 from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors
@@ -31,7 +31,7 @@ class CurveInTorch(InTorch):
         super().__init__(observed, priors, device)
         self.mean, form = mean, mean.form
         self.form, self.quantities, self.arms = form, mean.quantities, as_tensors(mean.arms(observed, priors), device)
-        self.height, self.dependence = form.shape.height, priors.dependence
+        self.height, self.dependence, self.stated = form.shape.height, priors.dependence, priors
         self.dose = Doses.of(TORCH, self.arms["dose"], self.arms["top"])
         self.curve, self.outcome = form.curve(torch_model, TORCH), form.outcome(torch_model, log_likelihood)
 
@@ -62,30 +62,14 @@ class CurveInTorch(InTorch):
         plain = replace(plain, hierarchy="group" in self.arms)
         if "precision" not in self.arms:
             return plain
-        return replace(plain, rounder=replace(plain, density=self._ridge_density, constrain=self._ridge_values))
+        straightened = Straightened(self.form, self.arms, self.stated, self.priors, self._fraction, self._given_fraction)
+        return replace(plain, rounder=straightened.target(plain))
 
-    def _on_ridge(self, straight: Tensor) -> tuple[Tensor, Blocks, Tensor, Line]:
-        """The first two coordinates count standard errors from the line. The others are as they were."""
-        others = self.priors.constrain(straight)
-        blocks = self.priors.blocks(others)
-        value = (self.arms | blocks).__getitem__
-        x = self.curve(self.dose, value)
-        line = Line(TORCH, x, self.form.family, self.arms, value)
-        emax = torch.addcmul(line.emax, line.emax_se, straight[:, 1:2])
-        e0 = torch.addcmul(line.e0(emax), line.e0_se, straight[:, :1])
-        return others[:, 2:], blocks | {"e0": e0, self.height: emax}, x, line
+    def _fraction(self, blocks: Blocks) -> Tensor:
+        return self.curve(self.dose, self._by_row(self.arms | blocks, self.arms))
 
-    def _ridge_values(self, straight: Tensor) -> Tensor:
-        others, blocks, _, _ = self._on_ridge(straight)
-        return torch.cat([blocks["e0"], blocks[self.height], others], 1)
-
-    def _ridge_density(self, straight: Tensor) -> Tensor:
-        _, blocks, fraction, line = self._on_ridge(straight)
-        centre, spread = self.priors.centre[:, :2], self.priors.spread[:, :2]
-        first = (torch.cat([blocks["e0"], blocks[self.height]], 1) - centre) / spread
-        log_prior = self.priors.log_density(torch.cat([first, straight[:, 2:]], 1))
-        log_jacobian = (line.emax_se * line.e0_se / spread.prod(1, keepdim=True)).log()[:, 0]
-        return log_prior + log_jacobian + self._log_density(blocks, curve=lambda *_: fraction)
+    def _given_fraction(self, blocks: Blocks, fraction: Tensor) -> Tensor:
+        return self._log_density(blocks, curve=lambda *_: fraction)
 
     def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
         at = as_tensors({name: rows[name] for name in ("dose", "group", "control", "x") if name in rows}, self.device)

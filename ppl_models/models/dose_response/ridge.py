@@ -25,13 +25,17 @@ def ridge_data(response: np.ndarray, precision: np.ndarray, e0: Prior, emax: Pri
     return {"precision": precision, "working": response - np.reshape(e0_mean, (-1, 1)), **by_dataset}
 
 
+def net_response(arms: Mapping[str, Array], parameter: Parameter) -> Array:
+    """The working response, less what any covariates and comparator add."""
+    y = arms["working"] - arms["x"] @ parameter("covariates") if "x" in arms else arms["working"]
+    return y - arms["control"] * parameter("comparator") if "control" in arms else y
+
+
 class Line:
-    """The weighted regression of y, the response less any covariates and comparator, on x, the fraction of emax."""
+    """The weighted regression of y, the net response, on x, the fraction of emax."""
 
     def __init__(self, maths: Maths, x: Array, family: Family, arms: Mapping[str, Array], parameter: Parameter) -> None:
-        y, variance = arms["working"], family.working_variance(parameter)
-        y = y - arms["x"] @ parameter("covariates") if "x" in arms else y
-        y = y - arms["control"] * parameter("comparator") if "control" in arms else y
+        y, variance = net_response(arms, parameter), family.working_variance(parameter)
         weight, weighted_x = (family.weighted(each, arms, parameter) for each in (0 * arms["working"] + 1, x))
         x_sum, xy_sum, xx_sum = maths.dot(weight, x), maths.dot(y, weighted_x), maths.dot(x, weighted_x)
 

@@ -1,0 +1,42 @@
+"""Shaping a mixture on a posterior without any chain: weigh its own points, refit it to the heavy ones, and repeat.
+
+Where a first proposal is poor, chains that use it hardly move, and so cannot show a better one. Weights can.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ppl_models.backends.target import Target
+from ppl_models.numerics.mixture import Mixture
+from ppl_models.numerics.noise import Noise
+
+MOST_ROUNDS, POINTS_PER_DIMENSION = 14, 500
+GOOD, GAIN, PATIENCE = 0.5, 1.15, 3  # the weights' ESS as a share; a rise in it; and the rounds allowed without one
+
+
+def adapted(target: Target, proposal: Mixture, noise: Noise) -> Mixture:
+    count, best, idle = POINTS_PER_DIMENSION * min(max(target.dimension, 4), 32), 0.0, 0
+    for _ in range(MOST_ROUNDS):
+        points = proposal.sample(count, noise)
+        weights = (target.log_density(points) - proposal.log_density(points)).softmax(1).nan_to_num(1 / count)
+        capped = weights.clamp(max=_cap(weights))
+        points = _resampled(points, capped, noise)
+        proposal = proposal.refit(points).refit(points)
+        evenness = float((1 / weights.square().sum(1)).median()) / count
+        best, idle = max(best, evenness), 0 if evenness > GAIN * best else idle + 1
+        if evenness > GOOD or idle == PATIENCE:
+            break
+    return proposal
+
+
+def _cap(weights: Tensor) -> Tensor:
+    """So that many points share the largest weight, or a few would be all that the mixture is fitted to."""
+    return weights.topk(math.ceil(2 * math.sqrt(weights.shape[1]))).values[:, -1:].clamp(min=1e-300)
+
+
+def _resampled(points: Tensor, weights: Tensor, noise: Noise) -> Tensor:
+    totals = weights.cumsum(1)
+    chosen = torch.searchsorted(totals, noise.uniform(*weights.shape) * totals[:, -1:])
+    return points.take_along_dim(chosen[:, None].clamp(max=points.shape[-1] - 1), 2)
