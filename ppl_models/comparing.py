@@ -1,7 +1,5 @@
 """Fitting one data set with several engines, and judging each."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext

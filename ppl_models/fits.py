@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from xarray import DataTree
 
 from ppl_models.core import (
     SEVERAL,
@@ -69,7 +69,7 @@ class Fit(Sample, Shown):
         problem, origin = self.built_in("Prediction")
         return predict(problem, origin.record, new_rows, kind, new_groups, drop_incomplete, origin.seed)
 
-    def assurance(self, dose: object, n: object, **trial: object) -> "float | pd.DataFrame":
+    def assurance(self, dose: object, n: object, **trial: object) -> float | pd.DataFrame:
         """The chance that a trial of this `dose` and placebo, with `n` subjects an arm, passes a one-sided test.
 
         Lists give a table, with a row for each dose and size. The keywords are `better`, `alpha`, another dose or the
@@ -117,9 +117,9 @@ class Fit(Sample, Shown):
             warnings.warn(f"The model does not describe its own data. {causes[0]}", MisfitWarning, stacklevel=3)
         return self.problem, self.origin
 
-    def to_arviz(self, log_likelihood: bool = True) -> Any:
-        """The draws and the observed data, as the installed ArviZ takes them. A huge log likelihood thins the draws."""
-        return netcdf.for_arviz(netcdf.to_tree(self, log_likelihood))
+    def to_arviz(self, log_likelihood: bool = True) -> DataTree:
+        """The draws and the observed data, as ArviZ takes them. A huge log likelihood thins the draws."""
+        return netcdf.to_tree(self, log_likelihood)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the report, the results, the draws and the analysis file. Returns the report's path."""

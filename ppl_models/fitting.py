@@ -1,7 +1,5 @@
 """Fitting one data set with one engine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 

@@ -41,7 +41,7 @@ class HistoricalPrior(Prior):
     def plain(self) -> Prior:
         return self.prior
 
-    def distribution(self) -> "stats.rv_frozen":
+    def distribution(self) -> stats.rv_frozen:
         """Of the placebo mean, or of the placebo rate."""
         return (self.prior.rate if isinstance(self.prior, OnLink) else self.prior).distribution()
 

@@ -1,7 +1,5 @@
 """What engines and checks know of a model: a `Problem`, which is a model bound to its data, and what else it can do."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 

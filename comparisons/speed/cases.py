@@ -21,7 +21,7 @@ class Case:
     expected: dict | None = None
 
     @classmethod
-    def load(cls, name: str, folder: Path | None) -> "Case":
+    def load(cls, name: str, folder: Path | None) -> Case:
         analysis = ppl.load(folder / f"{name}.toml") if folder else ppl.example(name)
         expected = json.loads((folder / "expected.json").read_text())[name] if folder else None
         return cls(name, analysis.model, pd.read_csv(analysis.data), expected)

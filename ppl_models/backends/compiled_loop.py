@@ -31,7 +31,7 @@ def _loop(density, datasets, rows, values, gradients):  # type: ignore[no-untype
 class CompiledLoop:
     """Over one compiled model, with the data of each of a batch's data sets."""
 
-    def __init__(self, models: Sequence["CompiledPyMCModel"]) -> None:
+    def __init__(self, models: Sequence[CompiledPyMCModel]) -> None:
         self.models = models  # which own the memory at these addresses
         self.density = Density(models[0].compiled_logp_func.address)
         self.datasets = np.array([model.user_data.ctypes.data for model in models], np.intp)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 MODELS_KEPT = 8
-_compiled: dict[Hashable, tuple["CompiledPyMCModel", float]] = {}  # each with the seconds that it took
+_compiled: dict[Hashable, tuple[CompiledPyMCModel, float]] = {}  # each with the seconds that it took
 _compiling = threading.Lock()
 
 
@@ -30,14 +30,14 @@ class Compilable(Protocol):
     @property
     def outline(self) -> Outline: ...
 
-    def pymc_model(self, plain: bool = False) -> "pm.Model":
+    def pymc_model(self, plain: bool = False) -> pm.Model:
         """The declaration of a single data set. A `plain` one has no change of variables for a sampler's sake."""
 
     def pymc_inputs(self) -> tuple[Hashable, dict[str, np.ndarray]]:
         """A key shared by problems that one compiled model can serve, and the data that set them apart."""
 
 
-def compiled(problem: Compilable) -> "CompiledPyMCModel":
+def compiled(problem: Compilable) -> CompiledPyMCModel:
     """Compiling takes seconds, so a compiled model is kept and given each new data set."""
     key, inputs = problem.pymc_inputs()
     with _compiling:
@@ -66,12 +66,12 @@ def _compile_only(problem: Compilable) -> None:
 def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarray, float, int]:
     """The parameters as (parameter, chain, draw), which transitions diverged, the mean acceptance and all the leaps."""
     model = compiled(problem)
-    with one_blas_thread(), warnings.catch_warnings(action="ignore"):  # later nutpies remark on the name of an option
+    with one_blas_thread():
         import nutpie
 
         # Left to block, nutpie would answer Ctrl-C with part of a trace, as if nothing had happened.
         options = {"progress_bar": False, "save_warmup": True, "blocking": False}
-        sampler = nutpie.sample(model, low_rank_modified_mass_matrix=True, **options, **settings)
+        sampler = nutpie.sample(model, adaptation="low_rank", **options, **settings)
         try:
             trace = sampler.wait()
         except KeyboardInterrupt:
@@ -84,7 +84,7 @@ def sample(problem: Compilable, **settings: float) -> tuple[np.ndarray, np.ndarr
     return values, statistics["diverging"].values, float(statistics["mean_tree_accept"].values.mean()), leaps
 
 
-def parameters_of(trace: Mapping[str, "Dataset"], outline: Outline) -> np.ndarray:
+def parameters_of(trace: Mapping[str, Dataset], outline: Outline) -> np.ndarray:
     """From ArviZ's groups, as (parameter, chain, draw)."""
     sites = [trace["posterior"][site].values for site in outline.sites]
     joined = np.concatenate([each.reshape(*each.shape[:2], -1) for each in sites], axis=-1, dtype=float)

@@ -72,7 +72,7 @@ class PymcDensity:
         for variable, centre in zip(self.free, centres, strict=True):
             try:
                 drawn.append(pm.draw(variable, 64, random_seed=0, mode=QUICK["mode"]).reshape(64, -1))
-            except (NotImplementedError, ValueError, OverflowError):  # an improper or a very vague prior
+            except NotImplementedError, ValueError, OverflowError:  # an improper or a very vague prior
                 drawn.append(np.tile(centre.ravel(), (64, 1)))
         bounded = [self.model.rvs_to_transforms[each] is not None for each in self.free]
         bounded_each = torch.as_tensor(np.repeat(bounded, [math.prod(shape) for shape in self.transformed_shapes]))
@@ -124,12 +124,12 @@ def plain_target(model: pm.Model, outline: Outline) -> Target:
 
     def at_point(*values: np.ndarray) -> float:
         try:
-            return float(log_density(*map(np.asarray, values, (each.dtype for each in known.transformed))))
-        except (ValueError, ArithmeticError):
+            return float(log_density(*map(np.asarray, values, (each.dtype for each in known.transformed), strict=True)))
+        except ValueError, ArithmeticError:
             return -math.inf
 
     def density(points: Tensor) -> Tensor:
-        found = map(at_point, *pieces(points[0].T.numpy(), known.transformed_shapes))
+        found = map(at_point, *pieces(points[0].T.numpy(), known.transformed_shapes), strict=True)
         return torch.as_tensor(np.fromiter(found, float))[None]
 
     def constrain(points: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pyro
@@ -26,10 +26,10 @@ from ppl_models.core import Outline
 WRAPPERS = Independent | MaskedDistribution | ExpandedDistribution
 TERMS_PER_CALL = 2**17  # what one run of a model through Pyro costs, in vectorised terms
 # Pyro types every key of a message as optional, though a sample site has them all.
-Trace: TypeAlias = Any
-Message: TypeAlias = Any
-Store: TypeAlias = Any
-Distribution: TypeAlias = Any  # and its distributions differ in their attributes
+type Trace = Any
+type Message = Any
+type Store = Any
+type Distribution = Any  # and its distributions differ in their attributes
 
 
 @contextmanager
@@ -131,7 +131,7 @@ class PyroDensity:
         transform = biject_to(self.support(prior))
         try:
             sample = transform.inv(prior.sample((256,)).double())
-        except (RuntimeError, ValueError):  # an improper prior, or one that is undefined at its parents' centre
+        except RuntimeError, ValueError:  # an improper prior, or one that is undefined at its parents' centre
             sample = torch.zeros(1, *transform.inverse_shape(prior.shape()))
         centre, spread = centre_and_spread(sample, torch.tensor(not torch.equal(transform(sample), sample)))
         self.sites[message["name"]] = Site(centre, spread, self.support(prior), prior.shape())
@@ -162,7 +162,7 @@ class PyroDensity:
         """Each latent variable, from all of them flattened and joined along the first dimension."""
         pieces = values.split([site.shape.numel() for site in self.sites.values()])
         shapes = (site.shape + values.shape[1:] for site in self.sites.values())
-        return dict(zip(self.sites, map(torch.reshape, pieces, shapes), strict=True))
+        return dict(zip(self.sites, map(torch.reshape, pieces, shapes, strict=True), strict=True))
 
     def trace_at(self, values: Tensor) -> Trace:
         return poutine.trace(poutine.condition(self.model, self.split(values))).get_trace()
@@ -203,7 +203,7 @@ class PyroDensity:
                 if self.vectorised and len(points) > 1:
                     return torch.vmap(of_dataset, chunk_size=max(at_once // points.shape[-1], 1))(points, self.outcomes)
                 each = ({name: values[at] for name, values in self.outcomes.items()} for at in range(len(points)))
-                return torch.stack([*map(of_dataset, points, each)])
+                return torch.stack([*map(of_dataset, points, each, strict=True)])
 
         return evaluate
 

@@ -59,7 +59,7 @@ class Target:
     hierarchy: bool = False  # or may be one, and so have a funnel in place of a mode
     tamed: bool = False  # a hierarchy whose funnels are out, though its mode may still lie far from its mass
     threadsafe: bool = True
-    rounder: "Target | None" = None  # the same posterior in coordinates that are easier to sample
+    rounder: Target | None = None  # the same posterior in coordinates that are easier to sample
     settled: int = 0  # leading coordinates that are exactly standard normal, whatever the others are
     gradient: Callable[[Tensor], tuple[Tensor, ...]] | None = None  # with the density, if not by plain autograd
 
@@ -75,7 +75,7 @@ class Target:
     def device(self) -> torch.device:
         return self.units.device
 
-    def for_a_sampler(self) -> "Target":
+    def for_a_sampler(self) -> Target:
         """In any rounder coordinates, less those that are settled: they need no chain, and are drawn at the end."""
         whole = self.rounder or self
         if not whole.settled:

@@ -7,15 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
 
 import torch
 
 from ppl_models.backends.blas import one_blas_thread
 from ppl_models.core import InputError
 
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 WORTH_SHARING = 3e-4  # seconds of work, from which threads gain more than it costs to wake them
 MOST_CORES = 4  # beyond that, threads wait for Python's lock
 GLOBAL_STATE = threading.RLock()  # Pyro's, PyMC's and that of torch's tracer, with which threads take turns
@@ -68,7 +65,7 @@ def cores() -> int:
     return pool.cores if pool else 1
 
 
-def in_parallel(function: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
+def in_parallel[Block, Result](function: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """Without gradients. The pool's own threads see no pool, and so work through their blocks alone."""
     pool, work = _pool.get(), torch.inference_mode()(function)
     if not pool or len(blocks) < 2:
@@ -79,6 +76,6 @@ def in_parallel(function: Callable[[Block], Result], blocks: Sequence[Block]) ->
     return [copy_context().run(_alone, work, blocks[0]), *others]
 
 
-def _alone(work: Callable[[Block], Result], block: Block) -> Result:
+def _alone[Block, Result](work: Callable[[Block], Result], block: Block) -> Result:
     _pool.set(None)
     return work(block)

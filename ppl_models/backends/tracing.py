@@ -4,19 +4,24 @@ Pyro's handlers cost ten times what a small model's arithmetic does. A record ho
 block of points, and replayed block by block.
 """
 
+import copy
+import inspect
 import math
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule, Node
 
 from ppl_models.backends import tally
 from ppl_models.backends.threads import GLOBAL_STATE, WORTH_SHARING, in_parallel
 
 BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 64
 WORTH_TRACING, TERMS_PER_CALL = 40, 2**16  # calls that cost as much as a trace does; terms that cost as much as a call
+REORDERED = ("where",)  # as a method, it takes its arguments in another order
 OfPoints = Callable[[Tensor], tuple[Tensor, ...]]  # each result has the points along its last dimension
 
 
@@ -41,7 +46,7 @@ class Traced:
         if self.replay is None or points.requires_grad:
             return self.function(points)
         try:
-            with torch.no_grad():
+            with torch.inference_mode():
                 heavy = self.quickest > WORTH_SHARING / 2
                 found = list((in_parallel if heavy else map)(self._timed_replay, self._blocks(points)))
         except RuntimeError:  # the function itself can tell which point is to blame
@@ -72,18 +77,31 @@ class Traced:
             graph = make_fx(lambda points: self.function(points))(block)
             graph.graph.eliminate_dead_code()
             graph.recompile()
-            with torch.no_grad():
-                replay = _frozen(graph, block)
-                pairs = zip(replay(others), self.function(others), strict=True)
+            expected = self.function(others)
         except Exception:  # whatever the tracer cannot follow, the function still can
             return None
-        return replay if all(torch.allclose(*pair, rtol=1e-9, equal_nan=True) for pair in pairs) else None
+        for prepared in (_streamlined, lambda graph: graph):
+            with suppress(Exception), torch.no_grad():
+                pairs = zip((replay := prepared(graph))(others), expected, strict=True)
+                if all(torch.allclose(*pair, rtol=1e-9, equal_nan=True) for pair in pairs):
+                    return replay
+        return None
 
 
-def _frozen(graph: torch.fx.GraphModule, block: Tensor) -> OfPoints:
-    """With its constants folded, and run without Python. TorchScript lacks a few operations."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return torch.jit.freeze(torch.jit.trace(graph, block, check_trace=False).eval())
-    except Exception:
-        return graph
+def _streamlined(graph: GraphModule) -> GraphModule:
+    """With its constants folded, and with a tensor's own methods, whose calls cost half of what an operator's do."""
+    from torch.fx.experimental.const_fold import split_const_subgraphs
+
+    with warnings.catch_warnings(action="ignore"):
+        folded = split_const_subgraphs(copy.deepcopy(graph))
+    folded.run_folding()
+    for node in folded.graph.nodes:
+        name = node.target.overloadpacket.__name__ if hasattr(node.target, "overloadpacket") else ""
+        is_method = inspect.ismethoddescriptor(getattr(Tensor, name, None)) and name not in REORDERED
+        if name in ("alias", "detach"):
+            node.replace_all_uses_with(node.args[0])
+        elif is_method and isinstance(node.args[0], Node):
+            node.op, node.target = "call_method", name
+    folded.graph.eliminate_dead_code()
+    folded.recompile()
+    return folded

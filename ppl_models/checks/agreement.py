@@ -25,7 +25,7 @@ class Tolerances(Settings):
     interval: Annotated[float, Field(gt=0)] = 0.25
 
     @classmethod
-    def of(cls, given: object) -> "Tolerances":
+    def of(cls, given: object) -> Tolerances:
         if not (given is None or isinstance(given, Mapping | Tolerances)):
             raise InputError(f"`tolerances` must give any of mean, sd and interval, not be {given!r}.")
         return cls(**dict(given or {}))

@@ -80,13 +80,13 @@ class Margin:
             return values
         return values + step * np.random.default_rng([1, *self.name.encode()]).uniform(-0.5, 0.5, values.shape)
 
-    def in_scores(self, other: "Margin") -> "Margin":
+    def in_scores(self, other: Margin) -> Margin:
         """Any draws on the scale on which these are standard normal."""
         step, knots = self._ruler
         return Margin(np.interp(self._scattered(other.values, step), knots, KNOTS), SCORES)
 
     @cached_property
-    def scores(self) -> "Margin":
+    def scores(self) -> Margin:
         return self.in_scores(self)
 
     @cached_property

@@ -39,7 +39,7 @@ def replicate_checks(problem: CustomProblem, record: Record, seed: int) -> list[
         for name, simulated in outcomes.replicates(spread_out(record.points[0], REPLICATES), seed).items():
             real = np.broadcast_to(outcomes.observed[name], simulated.shape[1:])
             tables[name] = np.concatenate([real[None], simulated], dtype=float)[:, outcomes.counted[name]]
-    except (RuntimeError, ValueError):  # which NotImplementedError is too
+    except RuntimeError, ValueError:  # which NotImplementedError is too
         return []
     if len(tables) > MOST_VARIABLES or all(table.shape[1] < FEWEST_ROWS for table in tables.values()):
         tables = {POOLED: np.hstack(list(tables.values()))}

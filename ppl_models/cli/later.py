@@ -37,7 +37,7 @@ def cautions() -> Iterator[None]:
         raise typer.Exit(1)
 
 
-def read(fit: "ppl.Fit", path: Path, **reading: Any) -> pd.DataFrame:
+def read(fit: ppl.Fit, path: Path, **reading: Any) -> pd.DataFrame:
     if not isinstance(problem := fit.problem, Regression):
         raise InputError("New rows need the fit of a built-in model.")
     needed = needed_columns(problem)
@@ -77,7 +77,7 @@ def show_table(columns: Mapping[str, Sequence[str]], caption: str = "") -> None:
     show(terminal.table(Table(list(columns), list(zip(*columns.values(), strict=True)), caption)))
 
 
-def show_size(found: "ppl.SampleSize") -> None:
+def show_size(found: ppl.SampleSize) -> None:
     shares = {name: [f"{share:.1%}" for share in found.table[name]] for name in (found.measure, "error")}
     show(f"{found}\n")
     show_table({"n": [f"{n:,}" for n in found.table["n"]], **shares}, "The sizes that were tried.")

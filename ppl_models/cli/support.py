@@ -134,7 +134,7 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda message: print(message, file=sys.stderr, flush=True)
 
 
-def review(comparison: "ppl.Comparison", say: Callable[[str], None]) -> None:
+def review(comparison: ppl.Comparison, say: Callable[[str], None]) -> None:
     say("checking the model and the priors")
     if comparison.review:
         comparison.review.refit(say)
@@ -145,7 +145,7 @@ def show(result: object, report: Path | None = None) -> None:
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
 
-def finish(comparison: "ppl.Comparison", out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool) -> int:
+def finish(comparison: ppl.Comparison, out: Path, inputs: list[Path], analysis: Analysis | None, strict: bool) -> int:
     report = comparison.save(out, inputs=inputs, analysis=analysis)
     show(comparison, report)
     return int(comparison.reference is None or (strict and not comparison.all_agree))

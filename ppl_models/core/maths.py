@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy
 
-Array: TypeAlias = Any  # of any of the three. They have the same operators, and no common type
+type Array = Any  # of any of the three. They have the same operators, and no common type
 Parameter = Callable[[str], Array]  # gives a parameter by its name
 
 

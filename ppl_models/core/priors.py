@@ -37,7 +37,7 @@ class Prior:
                 raise InputError(f"The {name} of a {self.family} prior must be {need}, not {value!r}.")
 
     @property
-    def plain(self) -> "Prior":
+    def plain(self) -> Prior:
         """Without any account of where it came from."""
         return self
 
@@ -60,7 +60,7 @@ class Prior:
         *_, (name, width) = vars(self).items()
         return replace(self, **{name: factor * width})
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         """The prior as a SciPy distribution."""
         raise undeclared(self, "SciPy")
 
@@ -83,7 +83,7 @@ class Normal(Prior):
     mean: Number
     sd: Number
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.norm(self.mean, self.sd)
 
     def log_density(self, maths: Maths, x: Array) -> Array:
@@ -98,7 +98,7 @@ class LogNormal(Prior):
     log_mean: Number
     log_sd: Number
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.lognorm(self.log_sd, scale=np.exp(self.log_mean))
 
     def log_density(self, maths: Maths, x: Array) -> Array:
@@ -116,7 +116,7 @@ class HalfNormal(Prior):
     def centre_and_spread(self) -> tuple[Number, Number]:
         return np.log(self.scale), 1.0
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.halfnorm(scale=self.scale)
 
     def log_density(self, maths: Maths, x: Array) -> Array:
@@ -132,7 +132,7 @@ class StudentT(Prior):
     location: Number
     scale: Number
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.t(self.df, self.location, self.scale)
 
     def log_density(self, maths: Maths, x: Array) -> Array:

@@ -82,11 +82,11 @@ class Record:
     log_ratios: np.ndarray | None = None  # of an approximation: log p - log q at its first draws
     elbo_trace: Sequence[float] = ()
     sampler: bool = True  # or else the draws are independent
-    shapes: "Mapping[str, Weighed]" = field(default_factory=dict)  # of which it is the average
-    flat: "Weighed | None" = None  # the same data with no effect of the dose
+    shapes: Mapping[str, Weighed] = field(default_factory=dict)  # of which it is the average
+    flat: Weighed | None = None  # the same data with no effect of the dose
 
     @property
-    def weighty(self) -> "dict[str, Weighed]":
+    def weighty(self) -> dict[str, Weighed]:
         """The shapes whose fits must be trusted for their average to be."""
         return {name: each for name, each in self.shapes.items() if each.weight > NEGLIGIBLE}
 

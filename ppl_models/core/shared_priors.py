@@ -78,7 +78,7 @@ class Uniform(Bounded):
     lower: float
     upper: float
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.uniform(self.lower, self.upper - self.lower)
 
     def log_density(self, maths: Maths, x: Array) -> Array:
@@ -95,7 +95,7 @@ class Beta(Bounded):
     lower: float = 0
     upper: float = 1
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.beta(self.a, self.b, self.lower, self.upper - self.lower)
 
     def log_density(self, maths: Maths, x: Array) -> Array:
@@ -118,7 +118,7 @@ class Gamma(Shared):
     shape: float
     rate: float
 
-    def distribution(self) -> "scipy.stats.rv_frozen":
+    def distribution(self) -> scipy.stats.rv_frozen:
         return scipy.stats.gamma(self.shape, scale=1 / self.rate)
 
     def log_density(self, maths: Maths, x: Array) -> Array:
@@ -275,7 +275,7 @@ class Dependence:
     hill: MetaAnalytic
 
     @classmethod
-    def among(cls, priors: Mapping[str, Prior | float]) -> "Dependence | None":
+    def among(cls, priors: Mapping[str, Prior | float]) -> Dependence | None:
         ed50, hill = priors.get("ed50"), priors.get("hill")
         return cls(ed50, hill) if isinstance(ed50, MetaAnalytic) and isinstance(hill, MetaAnalytic) else None
 

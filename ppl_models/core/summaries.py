@@ -3,17 +3,15 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 INTERVAL = (0.025, 0.975)
 STATISTICS = ("mean", "sd", "median", "lower", "upper")
-Result = TypeVar("Result")
 
 
-def quietly(function: Callable[..., Result], *arguments: object, **options: object) -> Result:
+def quietly[Result](function: Callable[..., Result], *arguments: object, **options: object) -> Result:
     """A constant or infinite chain gives NaN, which every check treats as a failure."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")

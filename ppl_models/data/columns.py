@@ -5,7 +5,6 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,6 @@ SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"
 # What a reader tells of a file, in a frame's `attrs`: that it cannot tell NA from a label, and its codes' labels.
 NA_IS_DOUBTFUL, LABELS = "ppl_models.na_is_doubtful", "ppl_models.labels"
 SUCCESS = {"0": "1", "no": "yes", "false": "true", "n": "y", "f": "t", "failure": "success"}
-Name = TypeVar("Name")
 
 
 def fold(text: object) -> str:
@@ -29,7 +27,7 @@ def fold(text: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(text)).split()).casefold()
 
 
-def find(name: object, known: Iterable[Name], what: str) -> Name:
+def find[Name](name: object, known: Iterable[Name], what: str) -> Name:
     """The known name that `name` stands for."""
     known = list(known)
     found = [each for each in known if each == name] or [each for each in known if fold(each) == fold(name)]

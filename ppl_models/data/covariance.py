@@ -40,7 +40,7 @@ class Covariance:
         )
         try:
             matrix = np.array(list(given.values()) if isinstance(given, Mapping) else given, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("`covariance` must be a square matrix of numbers, or the path of its file.") from None
         if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not 2 <= len(matrix) <= MOST_ESTIMATES:
             raise InputError(

@@ -89,7 +89,7 @@ def _numbers(name: str, values: Any) -> np.ndarray:
     try:
         array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
         return np.atleast_1d(array if array.dtype.kind in "fiub" else np.array(array.tolist(), float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name!r} is not an array of numbers.") from None
 
 
@@ -110,7 +110,7 @@ def _mcmc(mcmc: Any) -> Foreign:
     """Pyro's MCMC, or NumPyro's."""
     if type(mcmc).__module__.startswith("numpyro"):
         return _tree(from_numpyro(mcmc, log_likelihood=False))
-    # ArviZ's converter for Pyro exists in one of its generations only.
+    # ArviZ has no converter for Pyro's.
     diverged = mcmc.diagnostics().get("divergences")
     found = _read(mcmc.get_samples(group_by_chain=True))
     return replace(found, divergences=diverged and sum(map(len, diverged.values())))

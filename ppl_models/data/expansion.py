@@ -63,7 +63,10 @@ class Expansion:
             return f"{factor.text}[{self.labels[factor][place]}]" if self.labels[factor] else factor.text
 
         terms = self.formula.terms
-        return {term_name(term): [":".join(map(name, term, cell)) for cell in self._cells(term)] for term in terms}
+        return {
+            term_name(term): [":".join(map(name, term, cell, strict=True)) for cell in self._cells(term)]
+            for term in terms
+        }
 
     @property
     def numeric(self) -> list[bool]:

@@ -115,7 +115,7 @@ def bins(values: np.ndarray, most: int = 10) -> np.ndarray:
     return np.unique(edges.searchsorted(values), return_inverse=True)[1]
 
 
-def by_dose(arms: Arrays) -> "Arms":
+def by_dose(arms: Arrays) -> Arms:
     """Gathered by their dose and any group, whatever their covariates."""
     groups = arms.get("group", 0 * arms["level"])
     return Arms(arms | {"cell": arms["level"] * (groups.max() + 1) + groups}, "cell")

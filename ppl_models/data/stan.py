@@ -1,4 +1,4 @@
-"""CmdStan's output files, and Stan's names. Only the older ArviZ reads these, and it takes ADVI's mean for a draw."""
+"""CmdStan's output files, and Stan's names. ArviZ reads them only through CmdStanPy."""
 
 import io
 import math

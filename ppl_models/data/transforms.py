@@ -122,7 +122,7 @@ class Factor:
             try:
                 literal = ast.literal_eval(text)
                 options[key] = np.sort(np.array(literal, float).ravel()).tolist() if key == "knots" else literal
-            except (ValueError, SyntaxError, TypeError):
+            except ValueError, SyntaxError, TypeError:
                 raise InputError(f"In {self.text}, {key} must be written out in numbers.") from None
             if key in ("df", "degree"):
                 whole_number(f"In {self.text}, {key}", literal, 2 if FITTED[name] is NATURAL else 1, MAX_BASIS)

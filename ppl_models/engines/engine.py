@@ -1,7 +1,5 @@
 """What an engine is given, and what it returns: chains, an approximation, or bare draws."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor

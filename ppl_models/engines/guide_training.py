@@ -33,7 +33,7 @@ class Pace:
     path: Tensor
 
     @classmethod
-    def of(cls, parameter: Tensor) -> "Pace":
+    def of(cls, parameter: Tensor) -> Pace:
         return cls(parameter.data, torch.ones_like(parameter), torch.zeros_like(parameter), torch.zeros_like(parameter))
 
     def stretch_step(self, before: Tensor) -> None:

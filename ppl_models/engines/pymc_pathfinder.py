@@ -3,8 +3,6 @@
 It resamples the draws of several Gaussians by their weights, and so has no density of its own.
 """
 
-import inspect
-
 import numpy as np
 import torch
 from pymc_extras import fit_pathfinder
@@ -14,20 +12,16 @@ from ppl_models.core import whole_number
 from ppl_models.engines.engine import BareDraws, Job, Source
 from ppl_models.engines.pymc_advi import compiling_apart, quiet_pymc
 
-# The versions for PyMC 5 and 6 each know some of these.
-UNSEEN = {"progressbar": False, "display_summary": False, "add_pathfinder_groups": False}
-IN_PROCESS = {"concurrent": None, "parallel": False}
-
 
 def start(job: Job, random: np.random.Generator, paths: int = 4) -> Source:
     paths, model = whole_number("paths", paths, 1, 1_000), job.problem.pymc_model(plain=True)
-    known = inspect.signature(fit_pathfinder).parameters
-    options = {name: value for name, value in {**UNSEEN, **IN_PROCESS}.items() if name in known}
 
     def draw(count: int) -> BareDraws:
         sizes = {"num_paths": paths, "num_draws": count, "num_draws_per_path": count}
         with quiet_pymc(), compiling_apart():
-            trace = fit_pathfinder(model, random_seed=int(random.integers(2**31)), **sizes, **options)
+            trace = fit_pathfinder(
+                model, random_seed=int(random.integers(2**31)), parallel=False, progressbar=False, **sizes
+            )
         return BareDraws(torch.as_tensor(parameters_of(trace, job.problem.outline))[None])
 
     return draw

@@ -18,17 +18,16 @@ from ppl_models.core import InputError, whole_number
 from ppl_models.engines.engine import Chains, Job, Source
 from ppl_models.engines.jumps import Offers, jump, make_offers
 from ppl_models.engines.random_walk import State, state_at, step, walk
-from ppl_models.numerics.importance import adapted
+from ppl_models.numerics.importance import shaped_by_weights
 from ppl_models.numerics.mixture import Mixture, thinned
 from ppl_models.numerics.modes import Laplace, starting_modes
 from ppl_models.numerics.noise import Noise
-from ppl_models.numerics.recentring import recentred
 
 ACCEPTANCE = 0.32  # the aim for steps, in the middle of 0.20 to 0.45
 JUMPS_PER_WALK = 31
 STEPS_PER_CHAIN = 256  # R-hat needs long chains, however many there are
-SHOWN_CHAINS, SHOWN_THINNING = 16, 4  # fewer and longer, for a posterior on which jumps are seldom accepted
-SHOWN_JUMPS = 3  # fewer too, since only steps free a chain from a place that the jumps cover badly
+FEW_CHAINS, THINNING = 16, 4  # fewer and longer, for a posterior on which jumps are seldom accepted
+SHOWN_JUMPS = 3  # if shaped on another's draws, since only steps free a chain from a place that the jumps cover badly
 COMPONENTS = 3
 BULK = 2**18  # numbers in the jumps that are proposed at once
 
@@ -61,10 +60,10 @@ def run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) 
 
 def thinned_run(target: Target, state: State, kernel: Kernel, steps: int, noise: Noise) -> tuple[State, Tensor, Tensor]:
     """Like `run`, with several moves for each step that is kept. It goes in parts, so that memory is as for `run`."""
-    paths, part = [], SHOWN_THINNING * math.ceil(steps / SHOWN_THINNING)
-    for _ in range(SHOWN_THINNING):
+    paths, part = [], THINNING * math.ceil(steps / THINNING)
+    for _ in range(THINNING):
         state, path, acceptance = run(target, state, kernel, part, noise)
-        paths.append(path[:, :, ::SHOWN_THINNING].contiguous())
+        paths.append(path[:, :, ::THINNING].contiguous())
     return state, torch.cat(paths, 2)[:, :, :steps], acceptance
 
 
@@ -96,11 +95,7 @@ def warm_up(target: Target, job: Job, chains: int, steps: int, jumps: int, noise
     affordable = chains * steps // (25 * target.dimension**2)  # components that the warm-up's draws can fit
     components = 1 if target.unimodal else max(2, min(affordable, COMPONENTS))
     modes = job.modes.to(target.device) if job.modes else starting_modes(target, components, noise, job.search)
-    if target.tamed:
-        mode, axes = recentred(target, *modes.best(), noise)
-        modes = replace(modes[[0]], mode=mode[:, None], root=axes[:, None])
     proposal, (mode, axes) = first_proposal(target, modes, components, noise), modes.best()
-    proposal = adapted(target, proposal, noise) if target.tamed else proposal
     state = scattered_start(target, proposal, mode, chains, noise)
     length = first_length(target)
 
@@ -120,13 +115,15 @@ def warm_up(target: Target, job: Job, chains: int, steps: int, jumps: int, noise
     return state, Kernel(retuned(length, probability.mean(1)) * axes, wider, jumps)
 
 
-def shown_warm_up(target: Target, proposal: Mixture, chains: int, steps: int, noise: Noise) -> tuple[State, Kernel]:
-    """With jumps that were shaped on another sampler's draws. Whatever those were, the chains' target is the same."""
-    largest = proposal.weight.argmax()
-    axes, length = proposal.root[:, largest], first_length(target)
-    state = scattered_start(target, proposal, proposal.centre[:, largest], chains, noise)
+def short_warm_up(
+    target: Target, proposal: Mixture, chains: int, steps: int, jumps: int, noise: Noise
+) -> tuple[State, Kernel]:
+    """With jumps that were shaped beforehand. However that was done, the chains' target is the same."""
+    largest = torch.arange(target.datasets), proposal.weight[..., 0].argmax(1)
+    axes, length = proposal.root[largest], first_length(target)
+    state = scattered_start(target, proposal, proposal.centre[largest], chains, noise)
     for _ in range(3):
-        kernel = Kernel(length * axes, proposal, SHOWN_JUMPS)
+        kernel = Kernel(length * axes, proposal, jumps)
         state, _, acceptance = run(target, state, kernel, math.ceil(steps / 3), noise)
         length = retuned(length, acceptance)
     return state, kernel
@@ -176,23 +173,27 @@ def start(
     if jumps and not job.modes and job.shown is None:
         target = target.for_a_sampler()
     noise = Noise(random, target.device)
-    shown = None if job.shown is None else Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)
-    learned = {} if job.shown is None else {"shaped_on_draws": job.shown.shape[-1]}
+    shaped, learned = None, {}
+    if job.shown is not None:
+        shaped = Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)
+        jumps, learned = SHOWN_JUMPS, {"shaped_on_draws": job.shown.shape[-1]}
+    elif target.tamed:
+        shaped = shaped_by_weights(target, noise)
 
     @torch.inference_mode()
     def draw(count: int) -> Chains:
-        width = chains or (SHOWN_CHAINS if shown else chains_for(count, jumps))
+        width = chains or (min(FEW_CHAINS, chains_for(count, 1)) if shaped else chains_for(count, jumps))
         steps = math.ceil(count / width)
         discarded = max(1, round(steps * burn_in / (1 - burn_in)))
-        if shown:
-            state, kernel = shown_warm_up(target, shown, width, discarded, noise)
+        if shaped:
+            state, kernel = short_warm_up(target, shaped, width, discarded, jumps, noise)
         elif step_size is None:
             state, kernel = warm_up(target, job, width, discarded, jumps, noise)
         else:
             state, kernel = textbook_warm_up(target, width, discarded, step_size, noise)
         if defence and kernel.proposal:
             kernel = replace(kernel, proposal=kernel.proposal.defended(defence))
-        _, path, acceptance = (thinned_run if shown else run)(target, state, kernel, steps, noise)
+        _, path, acceptance = (thinned_run if shaped else run)(target, state, kernel, steps, noise)
         values = target.values(path.mT.flatten(2), noise.normal).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": kernel.jumps, **learned})
 

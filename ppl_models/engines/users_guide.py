@@ -84,7 +84,7 @@ class Sampler:
                 return True
             last = {name: sites[name]["value"][-1].reshape(site["value"].shape) for name, site in self.random.items()}
             alone = self._flattened(self.run(last), 1)
-        except (RuntimeError, ValueError, IndexError, AssertionError):
+        except RuntimeError, ValueError, IndexError, AssertionError:
             return False
         return torch.allclose(alone[0], values[:, -1:]) and torch.allclose(alone[1], log_q[-1:], atol=1e-6)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl_models.core import Array, HalfNormal, Parameter, Prior
-from ppl_models.data.rows import Arms, Arrays
+from ppl_models.data.rows import Arrays
 from ppl_models.families.binomial import Events
 from ppl_models.families.family import Observations
 from ppl_models.families.named import Distribution, NamedFamily

@@ -101,7 +101,7 @@ class Observations(ABC):
     def simulate(self, random: np.random.Generator) -> Arrays:
         """The rows' arrays that a new trial would change."""
 
-    def for_checks(self) -> "Observations":
+    def for_checks(self) -> Observations:
         """Rows that are independent and have light tails, as the checks of fit take them to be."""
         return self
 

@@ -33,7 +33,7 @@ class NamedFamily(Family):
 
 @dataclass(frozen=True)
 class ScipyRows(Observations):
-    distribution: "scipy.stats.rv_frozen"
+    distribution: scipy.stats.rv_frozen
     discrete: bool
 
     def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

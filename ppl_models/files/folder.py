@@ -46,14 +46,14 @@ def _recipe(folder: Path) -> tuple[bytes, str] | None:
     """Equal for runs of one analysis on the same data."""
     try:
         return (folder / ANALYSIS_FILE).read_bytes(), json.loads((folder / RESULTS).read_bytes())["data_sha256"]
-    except (OSError, ValueError, LookupError):
+    except OSError, ValueError, LookupError:
         return None
 
 
 def _is_benchmark(folder: Path) -> bool:
     try:
         return json.loads((folder / RESULTS).read_bytes())["study"] == "benchmark"
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return False
 
 
@@ -67,7 +67,7 @@ class Folder:
         try:
             files = json.loads(manifest.read_text())["files"] if manifest.exists() else {}
             return {name: list(digests) for name, digests in files.items() if Path(name).name == name}
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             raise InputError(f"{manifest} is damaged. Choose another folder (--out).") from None
 
     def _is_input(self, path: Path) -> bool:

@@ -5,7 +5,6 @@ import json
 import math
 import warnings
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -105,15 +104,6 @@ def to_tree(fit: Sample, log_likelihood: bool) -> DataTree:
     if fit.draws.declared is not None:
         tree["posterior"].attrs["parameters"] = json.dumps([labelled.get(name, name) for name in fit.draws.declared])
     return tree
-
-
-def for_arviz(tree: DataTree) -> object:
-    """Before its version 1, ArviZ's functions take only a class of its own."""
-    if not version("arviz").startswith("0."):
-        return tree
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        import arviz
-    return arviz.InferenceData.from_datatree(tree)
 
 
 def write_draws(fit: Sample, path: Path) -> None:

@@ -113,7 +113,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error):
+    except ValueError, LookupError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error:
         raise InputError(f"{path} is damaged, or was not written by ppl-models.") from None
 
 

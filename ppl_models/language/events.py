@@ -26,8 +26,8 @@ MAX_LENGTH, MAX_TOKENS = 2_000, 200
 @dataclass(frozen=True)
 class Operation:
     symbol: str
-    left: "Expression"
-    right: "Expression"
+    left: Expression
+    right: Expression
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class Condition:
 @dataclass(frozen=True)
 class Joined:
     word: str
-    parts: tuple["Rule", ...]
+    parts: tuple[Rule, ...]
 
 
 Rule = Joined | Condition

@@ -1,7 +1,5 @@
 """A built-in model with its data, as a frozen problem of parts. A backend is loaded when it is first asked for."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace

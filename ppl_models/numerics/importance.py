@@ -4,6 +4,7 @@ Where a first proposal is poor, chains that use it hardly move, and so cannot sh
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,16 +12,27 @@ from torch import Tensor
 from ppl_models.backends.target import Target
 from ppl_models.numerics.mixture import Mixture
 from ppl_models.numerics.noise import Noise
+from ppl_models.numerics.recentring import starting_gaussian
 
-MOST_ROUNDS, POINTS_PER_DIMENSION = 14, 500
-GOOD, GAIN, PATIENCE = 0.5, 1.15, 3  # the weights' ESS as a share; a rise in it; and the rounds allowed without one
+COMPONENTS, DF, WIDER = 8, 14, 1.04
+MOST_ROUNDS, POINTS_PER_DIMENSION, MOST_POINTS = 14, 1_000, 2**18  # the last in a round, of all data sets together
+GOOD, GAIN, PATIENCE = 0.7, 1.1, 3  # the weights' ESS as a share; a rise in it; and the rounds allowed without one
 
 
-def adapted(target: Target, proposal: Mixture, noise: Noise) -> Mixture:
-    count, best, idle = POINTS_PER_DIMENSION * min(max(target.dimension, 4), 32), 0.0, 0
+@torch.no_grad()
+def shaped_by_weights(target: Target, noise: Noise) -> Mixture:
+    count = max(min(POINTS_PER_DIMENSION * min(max(target.dimension, 4), 24), MOST_POINTS // target.datasets), 2_000)
+    components = min(max(count // (6 * target.dimension**2), 2), COMPONENTS)
+    centre, root = (each[:, None].expand(-1, components, -1, -1) for each in starting_gaussian(target, noise, None))
+    proposal = Mixture.around(root.new_full((target.datasets, components, 1), 1 / components), centre, root, DF, noise)
+    best, idle = 0.0, 0
     for _ in range(MOST_ROUNDS):
         points = proposal.sample(count, noise)
-        weights = (target.log_density(points) - proposal.log_density(points)).softmax(1).nan_to_num(1 / count)
+        weights = (
+            (target.log_density(points) - target.in_blocks(proposal.log_density, points))
+            .softmax(1)
+            .nan_to_num(1 / count)
+        )
         capped = weights.clamp(max=_cap(weights))
         points = _resampled(points, capped, noise)
         proposal = proposal.refit(points).refit(points)
@@ -28,7 +40,7 @@ def adapted(target: Target, proposal: Mixture, noise: Noise) -> Mixture:
         best, idle = max(best, evenness), 0 if evenness > GAIN * best else idle + 1
         if evenness > GOOD or idle == PATIENCE:
             break
-    return proposal
+    return replace(proposal, root=WIDER * proposal.root)
 
 
 def _cap(weights: Tensor) -> Tensor:

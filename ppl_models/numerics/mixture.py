@@ -30,13 +30,13 @@ class Mixture:
     df: int  # even
 
     @classmethod
-    def around(cls, weight: Tensor, centre: Tensor, root: Tensor, df: int, noise: Noise) -> "Mixture":
+    def around(cls, weight: Tensor, centre: Tensor, root: Tensor, df: int, noise: Noise) -> Mixture:
         """Components nudged off their centres, so that those which share one can part."""
         nudge = root @ noise.normal(*centre.shape) * (0.7 if weight.shape[1] > 1 else 0)
         return cls(weight, centre + nudge, root, df)
 
     @classmethod
-    def of(cls, points: Tensor, components: int, noise: Noise) -> "Mixture":
+    def of(cls, points: Tensor, components: int, noise: Noise) -> Mixture:
         """A start for `refit`, as wide as the points. In many dimensions, one component is all they fit."""
         components = components if points.shape[1] <= 12 else 1
         offsets = points - (mean := points.mean(-1, keepdim=True))
@@ -47,7 +47,7 @@ class Mixture:
         return cls.around(points.new_full((len(points), components, 1), 1 / components), centre, root, 30, noise)
 
     @classmethod
-    def best_for(cls, points: Tensor, noise: Noise) -> "Mixture":
+    def best_for(cls, points: Tensor, noise: Noise) -> Mixture:
         """Fitted to half of one data set's points, with as many components as the other half bear out."""
         (fitted, held_out), dimension = points.chunk(2, -1), points.shape[1]
         root, df = cls.of(fitted, 1, noise).root, 2 * min(max(dimension // 6, 3), 50)
@@ -68,7 +68,7 @@ class Mixture:
         assert best
         return best.refit(points)
 
-    def defended(self, share: float) -> "Mixture":
+    def defended(self, share: float) -> Mixture:
         """With a component like the prior (Hesterberg 1995), to reach a plateau that the others miss."""
         centre, root = torch.zeros_like(self.centre[:, :1]), torch.eye(self.root.shape[-1]).to(self.root)
         weight = torch.cat([(1 - share) * self.weight, torch.full_like(self.weight[:, :1], share)], 1)
@@ -94,7 +94,7 @@ class Mixture:
         """From each component's centre, in its own scale, as (dataset, component, point)."""
         return (self._log_joint(points)[1] - 1) * self.df
 
-    def refit(self, points: Tensor) -> "Mixture":
+    def refit(self, points: Tensor) -> Mixture:
         """A few steps of the EM algorithm towards these points."""
         mixture, components, dimension = self, *self.root.shape[1:3]
         points = thinned(points, 200 * max(components, 3) * dimension).contiguous()

@@ -35,13 +35,13 @@ class Laplace:
     def __len__(self) -> int:
         return self.log_mass.shape[1]
 
-    def __getitem__(self, starts: Tensor | list[int]) -> "Laplace":
+    def __getitem__(self, starts: Tensor | list[int]) -> Laplace:
         return Laplace(*(each[:, starts] for each in vars(self).values()))
 
-    def __add__(self, other: "Laplace") -> "Laplace":
+    def __add__(self, other: Laplace) -> Laplace:
         return Laplace(*(torch.cat([ours, vars(other)[name]], 1) for name, ours in vars(self).items()))
 
-    def to(self, device: torch.device) -> "Laplace":
+    def to(self, device: torch.device) -> Laplace:
         return Laplace(*(each.to(device) for each in vars(self).values()))
 
     def best(self) -> tuple[Tensor, Tensor]:

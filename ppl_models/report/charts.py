@@ -1,7 +1,7 @@
 """Small pieces that the figures share."""
 
 import math
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     import matplotlib.figure
 
 # By name only, so that a fit that is only printed does not wait for matplotlib.
-Figure: TypeAlias = "matplotlib.figure.Figure"
-Axes: TypeAlias = "matplotlib.axes.Axes"
-Axis: TypeAlias = "matplotlib.axis.Axis"
+type Figure = "matplotlib.figure.Figure"
+type Axes = "matplotlib.axes.Axes"
+type Axis = "matplotlib.axis.Axis"
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PURPLE, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a8f98", "#1c2128"
 COLOURS = (INK, SKY, GREEN, BLUE, RED, ORANGE, PURPLE)

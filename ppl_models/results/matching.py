@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from ppl_models.core import InputError, unknown
 from ppl_models.core.elements import by_stem, matching_names, stem
@@ -10,10 +9,8 @@ from ppl_models.data.draws import files_of, read_draws
 from ppl_models.results.quantities import Derived, Quantities, derive
 from ppl_models.results.sample import Sample
 
-Kind = TypeVar("Kind", bound=Sample)
 
-
-def as_sample(kind: type[Kind], name: str, source: object, wanted: Collection[str]) -> Kind:
+def as_sample[Kind: Sample](kind: type[Kind], name: str, source: object, wanted: Collection[str]) -> Kind:
     """`wanted` are the quantities to keep, should there be too many."""
     if isinstance(source, kind):
         return replace(source, engine=name)
@@ -26,16 +23,16 @@ def as_sample(kind: type[Kind], name: str, source: object, wanted: Collection[st
     return kind(name, draws, found.sampler, divergences=found.divergences, files=files_of(source))
 
 
-def detached(fit: Kind, draws: Quantities) -> Kind:
+def detached[Kind: Sample](fit: Kind, draws: Quantities) -> Kind:
     """With draws that its model would not know. What only the model could tell of them is kept."""
     return replace(fit, draws=draws, origin=None, known_doubts=fit.doubted() if fit.origin else fit.known_doubts)
 
 
-def with_derived(fit: Kind, functions: Derived | None) -> Kind:
+def with_derived[Kind: Sample](fit: Kind, functions: Derived | None) -> Kind:
     return replace(fit, draws=fit.draws.changed(derive(functions, fit.draws))) if functions else fit
 
 
-def renamed(fits: Sequence[Kind], rename: Mapping[str, str]) -> list[Kind]:
+def renamed[Kind: Sample](fits: Sequence[Kind], rename: Mapping[str, str]) -> list[Kind]:
     """`rename` maps elements and whole vectors."""
     if not (isinstance(rename, Mapping) and all(isinstance(name, str) for name in (*rename, *rename.values()))):
         raise InputError(f"`rename` must map old names to new ones, not be {rename!r}.")
@@ -49,13 +46,13 @@ def renamed(fits: Sequence[Kind], rename: Mapping[str, str]) -> list[Kind]:
     return [_with_names(fit, {name: new_name(name) for name in fit.draws}) for fit in fits]
 
 
-def aligned(fit: Kind, names: Iterable[str]) -> Kind:
+def aligned[Kind: Sample](fit: Kind, names: Iterable[str]) -> Kind:
     """With these names for its vectors' elements, where they match."""
     changes = matching_names(fit.draws, names)
     return _with_names(fit, {name: changes.get(name, name) for name in fit.draws})
 
 
-def _with_names(fit: Kind, new: Mapping[str, str]) -> Kind:
+def _with_names[Kind: Sample](fit: Kind, new: Mapping[str, str]) -> Kind:
     if all(old == name for old, name in new.items()):
         return fit
     if len(set(new.values())) < len(new):

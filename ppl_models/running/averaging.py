@@ -39,7 +39,7 @@ class Part:
     error: Tensor
 
     @classmethod
-    def of(cls, problem: Regression, draws: Draws, random: np.random.Generator) -> "Part":
+    def of(cls, problem: Regression, draws: Draws, random: np.random.Generator) -> Part:
         if isinstance(draws, Approximation):
             return cls(problem, draws, draws.elbo, torch.zeros_like(draws.elbo))
         target = problem.target(str(draws.values.device))

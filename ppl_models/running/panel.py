@@ -2,15 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Generic
 
 from ppl_models.checks.diagnostics import UNCONFIRMED
 from ppl_models.checks.words import describe_gap
 from ppl_models.core import described
 from ppl_models.engines import ENGINES, METROPOLIS, NUTS, YARDSTICKS, yardsticks_for
 from ppl_models.engines.engine import Engine, Job
-from ppl_models.results.matching import Kind
 from ppl_models.results.pairing import Judge
+from ppl_models.results.sample import Sample
 from ppl_models.results.verdicts import Verdicts
 from ppl_models.running.run import Request, Run, Task
 
@@ -19,7 +18,7 @@ UNSEATING = 0.1  # of the posterior. A reference that lacks less can still show 
 
 
 @dataclass
-class Panel(Generic[Kind]):
+class Panel[Kind: Sample]:
     task: Task[Kind]
     job: Job
     asked: list[Engine]
@@ -155,7 +154,7 @@ class Panel(Generic[Kind]):
         return False
 
 
-def on_trial(task: Task[Kind], engine: Engine, request: Request) -> Kind:
+def on_trial[Kind: Sample](task: Task[Kind], engine: Engine, request: Request) -> Kind:
     """The fit of a user's method, which a yardstick must confirm."""
     run = Run(engine, task, request)
     panel = Panel(task, run.job, [engine], Judge(), None, runs={engine.name: run})

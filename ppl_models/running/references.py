@@ -11,15 +11,15 @@ from ppl_models.core import InputError, Record, listed
 from ppl_models.core.elements import stem
 from ppl_models.engines import HMC, METROPOLIS
 from ppl_models.results import matching
-from ppl_models.results.matching import Kind
 from ppl_models.results.pairing import Judge
 from ppl_models.results.quantities import derive
+from ppl_models.results.sample import Sample
 from ppl_models.running.run import BULK_DRAWS, Request, Task, first_trusted
 
 DUMMY_SHAPE = (4, 257)  # of draws on which to try the user's functions; few vectors have such a length
 
 
-def chosen_quantities(task: Task[Kind], quantities: object) -> list[str] | None:
+def chosen_quantities[Kind: Sample](task: Task[Kind], quantities: object) -> list[str] | None:
     """It tries the derived quantities too, so that a slip in one is refused before any engine runs."""
     dummy, known = np.random.default_rng(0).uniform(size=DUMMY_SHAPE), task.problem.outline.scales
     derived = derive(task.derived, dict.fromkeys(known, dummy)) if task.derived else {}
@@ -29,7 +29,9 @@ def chosen_quantities(task: Task[Kind], quantities: object) -> list[str] | None:
     )
 
 
-def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], chosen: Sequence[str]) -> Kind | None:
+def reference_fit[Kind: Sample](
+    task: Task[Kind], source: object, rename: Mapping[str, str], chosen: Sequence[str]
+) -> Kind | None:
     """A sampler's draws of every parameter are checked and used as an engine's are. Others are only compared with."""
     if source is None:
         if rename:
@@ -56,7 +58,7 @@ def reference_fit(task: Task[Kind], source: object, rename: Mapping[str, str], c
     return fit
 
 
-def checked(reference: Kind, task: Task[Kind]) -> Kind:
+def checked[Kind: Sample](reference: Kind, task: Task[Kind]) -> Kind:
     """Draws of another model pass every diagnostic. So before they decide anything, a short run checks them."""
     if reference.challenge(task.survey):
         return reference

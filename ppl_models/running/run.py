@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Generic, Self
+from typing import Self
 
 import numpy as np
 
@@ -22,9 +22,9 @@ from ppl_models.engines.engine import Engine, Job
 from ppl_models.models.averaged import shapes_of
 from ppl_models.numerics.modes import SharedSearch
 from ppl_models.problem import Problem
-from ppl_models.results.matching import Kind, with_derived
+from ppl_models.results.matching import with_derived
 from ppl_models.results.quantities import Derived, Quantities
-from ppl_models.results.sample import Origin
+from ppl_models.results.sample import Origin, Sample
 from ppl_models.running.averaging import AveragedSource
 
 Progress = Callable[[str], None]
@@ -40,7 +40,7 @@ LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with few
 
 
 @dataclass(frozen=True)
-class Task(Generic[Kind]):
+class Task[Kind: Sample]:
     """What every engine that works on one problem shares."""
 
     kind: type[Kind]  # of the answers
@@ -90,7 +90,7 @@ class Request:
         return self.check and not self.draws
 
 
-class Run(Generic[Kind]):
+class Run[Kind: Sample]:
     """An engine at work on a problem. `fit` is its latest answer."""
 
     def __init__(self, engine: Engine, task: Task[Kind], request: Request, job: Job | None = None) -> None:
@@ -211,7 +211,7 @@ def _first_draws(engine: Engine, problem: Problem) -> int:
     return count // (2 if engine == HMC and problem.size > 500 else 1) // (4 if problem.size > LARGE_DATA else 1)
 
 
-def first_trusted(task: Task[Kind], engine: Engine | None, request: Request) -> Kind:
+def first_trusted[Kind: Sample](task: Task[Kind], engine: Engine | None, request: Request) -> Kind:
     """This engine's fit, or else that of the first yardstick that can be trusted."""
     runs: list[Run[Kind]] = []
     for each in [engine] if engine else yardsticks_for(task.problem.outline.backends):

@@ -25,7 +25,7 @@ class Alike:
     positions: np.ndarray
     problem: Regression
 
-    def take(self, some: np.ndarray) -> "Alike":
+    def take(self, some: np.ndarray) -> Alike:
         return Alike(self.positions[some], self.problem.take(some.tolist()))
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from rich.console import Console
@@ -48,8 +48,7 @@ class Piece(Protocol):
     def trials(self) -> int: ...
 
 
-Part = TypeVar("Part", bound=Piece)
-Work = Callable[[Part], tuple[Arrays, Failures]]
+type Work[Part: Piece] = Callable[[Part], tuple[Arrays, Failures]]
 
 
 class Store:
@@ -74,7 +73,7 @@ class Store:
         try:
             with np.load(self.folder / chunk.file, allow_pickle=False) as stored:
                 return dict(stored)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             return None
 
     def write(self, chunk: Piece, sums: Arrays) -> None:
@@ -107,7 +106,7 @@ def run(
     return totals, {name: cause for chunk in reversed(chunks) for name, cause in failures.get(chunk, {}).items()}
 
 
-def complete(
+def complete[Part: Piece](
     work: Work[Part],
     stores: Mapping[Part, Store],
     client: object,
@@ -137,9 +136,9 @@ def complete(
     return done, failures
 
 
-def _here(
+def _here[Part: Piece](
     work: Work[Part], chunks: list[Part], threaded: bool
-) -> Generator[tuple[Part, tuple[Arrays, Failures]], None, None]:
+) -> Generator[tuple[Part, tuple[Arrays, Failures]]]:
     if not threaded:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return

@@ -4,19 +4,17 @@ import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from ppl_models.core import InputError
 
 CONNECT_SECONDS, PATIENCE = 15, 5
 RESUME = "Finished chunks are kept in the output folder: run the same again to resume."
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
-def on_dask(
+def on_dask[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], client: object, say: Callable[[str], None]
-) -> Generator[tuple[Job, Result], None, None]:
+) -> Generator[tuple[Job, Result]]:
     """Each job with its result, as they finish. `client` is Dask's, or the address of a scheduler."""
     try:
         import distributed

@@ -16,16 +16,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 import torch
 
 from ppl_models.core import InputError, Keys, described
 from ppl_models.studies.sending import CannotTravel, borrowing, packed, users_modules
 
-Result = TypeVar("Result")
 IDLE_SECONDS, LOOK_SECONDS = 30, 0.2
-_idle: dict["Worker", threading.Timer] = {}
+_idle: dict[Worker, threading.Timer] = {}
 _turn = threading.Lock()
 _parent: Connection | None = None  # in a worker
 
@@ -74,7 +72,7 @@ class Worker:
             os.killpg(self.process.pid, signal.SIGKILL)  # with any that the user's code started
 
 
-def isolated(function: Callable[[], Result]) -> Result:
+def isolated[Result](function: Callable[[], Result]) -> Result:
     """Its result, or its InputError. It may also raise Crashed, TimedOut or CannotTravel."""
     if os.name != "posix":
         raise CannotTravel("this system cannot hand a pipe to another process")

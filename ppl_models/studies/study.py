@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import ClassVar, Generic, Self, TypeVar, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -35,11 +35,8 @@ DEFAULT_ENGINES = ("torch-metropolis", "torch-vi", "torch-vi:mean-field")
 MOST_TRIALS_PER_CHUNK, SLOW_TRIALS_PER_CHUNK = 250, 10
 
 
-Bound = TypeVar("Bound", bound=Problem)
-
-
 @dataclass(frozen=True)
-class Plan(Generic[Bound]):
+class Plan[Bound: Problem]:
     """What is fitted in every trial."""
 
     problem: Bound
@@ -135,7 +132,7 @@ def identity(problem: Problem, rule: Decision | None, model: object, data: objec
 
 
 @dataclass(repr=False)
-class Study(html.Shown, Generic[Bound]):
+class Study[Bound: Problem](html.Shown):
     """`failures` says what each engine raised, if it did. Such an engine has no results."""
 
     kind: ClassVar[str]

@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 from matplotlib.axes import Axes
 
 import ppl_models as ppl
 from ppl_models.report.html import new_figure
 
-Result = TypeVar("Result")
 quick_fit = partial(ppl.fit, engine="torch-metropolis", draws=8_192, check=False)
 _drawing = threading.Lock()  # each browser tab has a thread, and matplotlib's settings are global
 
@@ -27,7 +25,7 @@ class View:
     svg: str = ""
     seconds: float = 0.0
 
-    def timed(self, work: Callable[[], Result]) -> Result:
+    def timed[Result](self, work: Callable[[], Result]) -> Result:
         began = time.perf_counter()
         result = work()
         self.seconds += time.perf_counter() - began

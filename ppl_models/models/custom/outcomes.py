@@ -27,7 +27,7 @@ def key_of(name: str, observed: np.ndarray, entries: Mapping[Any, object]) -> Ha
 def _holds(entry: object, observed: np.ndarray) -> bool:
     try:
         values = np.asarray(entry, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return values.size == observed.size and np.allclose(values.ravel(), observed.ravel(), 1e-6, 0, equal_nan=True)
 

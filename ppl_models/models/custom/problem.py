@@ -1,7 +1,5 @@
 """The user's own model with its data. The torch engines run on the Pyro declaration if there is one."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace

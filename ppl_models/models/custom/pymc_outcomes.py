@@ -53,7 +53,7 @@ class PymcOutcomes:
                 pm.draw(variable, random_seed=0, mode=QUICK["mode"])
             except NotImplementedError:
                 raise improper(variable.name, variable in self.model.observed_RVs) from None
-            except (ValueError, OverflowError):  # this draw was too extreme, and others may not be
+            except ValueError, OverflowError:  # this draw was too extreme, and others may not be
                 continue
 
     @cached_property
@@ -68,7 +68,7 @@ class PymcOutcomes:
             for _ in range(count):
                 try:
                     drawn.append(dict(zip(names, self._forward(), strict=True)))
-                except (ValueError, OverflowError):
+                except ValueError, OverflowError:
                     _reseed(self._forward, seed := seed + 1)  # a call that raises does not advance them
         return stacked(drawn)
 

@@ -92,7 +92,7 @@ class PyroOutcomes:
             for _ in range(count):
                 try:
                     nodes = self._run(None).nodes
-                except (ValueError, RuntimeError):
+                except ValueError, RuntimeError:
                     continue
                 drawn.append({name: nodes[name]["value"].detach().numpy() for name in self.sites})
         return stacked(drawn)

@@ -1,7 +1,5 @@
 """Whether a model's two declarations say the same."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -29,7 +29,7 @@ class Quadratic:
         first = self.pull[0] / self.first - slope * second + noise[0] * self.first.rsqrt()
         return (first, second), -(self.first * alone).log().sum(1) / 2
 
-    def of_shared(self, sds: Pair) -> "Quadratic":
+    def of_shared(self, sds: Pair) -> Quadratic:
         """What each group's data say of the shared line, when its own may stray from that by these sds."""
         first, second = sds[0] ** 2, sds[1] ** 2
         determinant = (self.first * self.second - self.cross**2).clamp(min=0)
@@ -42,14 +42,16 @@ class Quadratic:
         first, second, cross, *pull = ((term / scale).sum(1, keepdim=True) for term in terms)
         return Quadratic(first, second, cross, (pull[0], pull[1]))
 
-    def with_prior(self, means: Pair, precisions: Pair) -> "Quadratic":
+    def with_prior(self, means: Pair, precisions: Pair) -> Quadratic:
         pull = self.pull[0] + precisions[0] * means[0], self.pull[1] + precisions[1] * means[1]
         return Quadratic(self.first + precisions[0], self.second + precisions[1], self.cross, pull)
 
-    def of_scores(self, shared: Pair, sds: Pair) -> "Quadratic":
+    def of_scores(self, shared: Pair, sds: Pair) -> Quadratic:
         """Of each group's z-scores around the shared line, with their standard normal prior."""
         pull = (
             sds[0] * (self.pull[0] - self.first * shared[0] - self.cross * shared[1]),
             sds[1] * (self.pull[1] - self.cross * shared[0] - self.second * shared[1]),
         )
-        return Quadratic(1 + self.first * sds[0] ** 2, 1 + self.second * sds[1] ** 2, self.cross * sds[0] * sds[1], pull)
+        return Quadratic(
+            1 + self.first * sds[0] ** 2, 1 + self.second * sds[1] ** 2, self.cross * sds[0] * sds[1], pull
+        )

@@ -62,7 +62,9 @@ class CurveInTorch(InTorch):
         plain = replace(plain, hierarchy="group" in self.arms)
         if "precision" not in self.arms:
             return plain
-        straightened = Straightened(self.form, self.arms, self.stated, self.priors, self._fraction, self._given_fraction)
+        straightened = Straightened(
+            self.form, self.arms, self.stated, self.priors, self._fraction, self._given_fraction
+        )
         return replace(plain, rounder=straightened.target(plain))
 
     def _fraction(self, blocks: Blocks) -> Tensor:

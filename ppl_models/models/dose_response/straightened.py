@@ -92,7 +92,9 @@ class Straightened:
         arms, family, groups, zero = self.arms, self.form.family, self.form.groups, x.new_zeros(())
         weight = family.weighted(torch.ones_like(arms["working"]), arms, value)
         y, weighted_x, variance = net_response(arms, value), weight * x, family.working_variance(value)
-        sums = [self.members @ each / variance for each in (weight, weighted_x * x, weighted_x, weight * y, weighted_x * y)]
+        sums = [
+            self.members @ each / variance for each in (weight, weighted_x * x, weighted_x, weight * y, weighted_x * y)
+        ]
         own = Quadratic(sums[0], sums[1], sums[2], (sums[3], sums[4]))
         first, second = (value(f"{name}_sd") if name in self.varied else zero for name in self.pair)
 

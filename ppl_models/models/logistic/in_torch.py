@@ -35,7 +35,7 @@ class LinearInTorch(InTorch):
         """The binomial coefficients, and the rest of each tile's log likelihood."""
         data = as_tensors(self.mean.declared(self.observed), self.device)
         split = [data[name].split(TILE, 1) for name in ("x", "events", "trials")]
-        return data["log_ways"], list(map(_log_likelihood_of, *split))
+        return data["log_ways"], list(map(_log_likelihood_of, *split, strict=True))
 
     def log_likelihood(self, blocks: Blocks) -> Tensor:
         total, tiles = self._tiles

@@ -67,6 +67,6 @@ def _entry(given: object) -> Entry:
 def _number(name: str, value: float | str) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"A budget's {name!r} must be a number, as in pyro-svi@steps=100, not {value!r}.") from None
     return int(number) if number.is_integer() else number
