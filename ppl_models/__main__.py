@@ -1,4 +1,4 @@
-from ppl_models.cli import main
+from ppl_models.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

@@ -59,7 +59,7 @@ class Target:
     hierarchy: bool = False  # or may be one, and so have a funnel in place of a mode
     tamed: bool = False  # a hierarchy whose funnels are out, though its mode may still lie far from its mass
     threadsafe: bool = True
-    rounder: Target | None = None  # the same posterior in coordinates that are easier to sample
+    rounder: Target | None = None  # the same posterior, in a form that is easier to sample
     settled: int = 0  # leading coordinates that are exactly standard normal, whatever the others are
     gradient: Callable[[Tensor], tuple[Tensor, ...]] | None = None  # with the density, if not by plain autograd
 

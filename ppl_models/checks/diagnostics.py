@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from arviz_stats.base import array_stats
-from scipy.special import logit
+from scipy.special import logit, ndtri
 
 from ppl_models.core import INTERVAL, STATISTICS, Array, percent, quietly
 
@@ -71,9 +71,19 @@ def mixing(values: np.ndarray) -> dict[str, float]:
     if not np.isfinite(values).all() or not np.ptp(values, axis=1).all():  # a chain that never moved
         return dict.fromkeys(MIXING, math.nan)
     values = (values - values.min()) / np.ptp(values)
-    r_hat, bulk = quietly(array_stats.rhat, values), quietly(array_stats.ess, values, method="bulk")
+    used = np.delete(values, values.shape[1] // 2, 1) if values.shape[1] % 2 else values  # by halves of the chains
+    scores, folded = _normal_scores(used), _normal_scores(np.abs(used - np.median(used)))
+    r_hat = max(quietly(array_stats.rhat, each, method="split") for each in (scores, folded))
+    bulk = quietly(array_stats.ess, scores, method="mean")
     tail = quietly(array_stats.ess, values, method="tail", prob=(0.05, 0.95))
     return {"r_hat": float(r_hat), "ess_bulk": float(bulk), "ess_tail": float(tail)}
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    """ArviZ's rank normalisation, which its own stable sort makes three times as slow. Ties share their mean rank."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = counts.cumsum() - (counts - 1) / 2
+    return ndtri((ranks - 3 / 8) / (values.size + 1 / 4))[places].reshape(values.shape)
 
 
 def worst_mixing(each: Iterable[Mapping[str, float]]) -> dict[str, float]:

@@ -3,6 +3,8 @@
 Results go to standard output, and progress to standard error.
 """
 
+import atexit
+import gc
 import re
 import sys
 import warnings
@@ -303,6 +305,13 @@ def lessons(
     from ppl_models.teach import copy_lessons
 
     print("\n".join(map(str, copy_lessons(out, jupyter))))
+
+
+def program() -> None:
+    """As a process of its own. Torch and PyMC make many objects that last, which collecting would only rescan."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -182,11 +182,13 @@ def start(
 
     @torch.inference_mode()
     def draw(count: int) -> Chains:
+        nonlocal shaped
         width = chains or (min(FEW_CHAINS, chains_for(count, 1)) if shaped else chains_for(count, jumps))
         steps = math.ceil(count / width)
         discarded = max(1, round(steps * burn_in / (1 - burn_in)))
         if shaped:
-            state, kernel = short_warm_up(target, shaped, width, discarded, jumps, noise)
+            proposal = shaped.with_wider_copies() if target.tamed else shaped
+            state, kernel = short_warm_up(target, proposal, width, discarded, jumps, noise)
         elif step_size is None:
             state, kernel = warm_up(target, job, width, discarded, jumps, noise)
         else:
@@ -194,6 +196,8 @@ def start(
         if defence and kernel.proposal:
             kernel = replace(kernel, proposal=kernel.proposal.defended(defence))
         _, path, acceptance = (thinned_run if shaped else run)(target, state, kernel, steps, noise)
+        if shaped and target.tamed:  # should more draws be wanted, these show where the jumps were too few
+            shaped = shaped.refit(path.flatten(2)).refit(path.flatten(2))
         values = target.values(path.mT.flatten(2), noise.normal).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": kernel.jumps, **learned})
 

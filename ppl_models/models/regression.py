@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ppl_models.core import Baseline, InputError, Outline, Prior
+from ppl_models.core import Baseline, InputError, Normal, Outline, Prior
 from ppl_models.data.columns import Columns
 from ppl_models.data.rows import Arrays, take
 from ppl_models.families.family import Family
@@ -62,6 +62,11 @@ class Regression:
         known = self.frozen_priors or {**self.mean.default_priors(self.observed, self.stated), **self.stated}
         return Priors(self.mean.layout, self.stated, known)
 
+    @property
+    def is_log_concave(self) -> bool:
+        """And so has one mode."""
+        return isinstance(self.mean, Linear) and all(isinstance(prior, Normal) for prior in self.priors.free.values())
+
     @cached_property
     def outline(self) -> Outline:
         sums = self.mean.sums(self.observed, self.priors) if isinstance(self.mean, Linear) else {}
@@ -81,7 +86,7 @@ class Regression:
 
         if isinstance(self.mean, Curve):
             return CurveInTorch(self.mean, self.observed, self.priors, device)
-        return LinearInTorch(self.mean, self.observed, self.priors, device)
+        return LinearInTorch(self.mean, self.observed, self.priors, self.is_log_concave, device)
 
     def target(self, device: str = "cpu") -> Target:
         return self.in_torch(device).target()

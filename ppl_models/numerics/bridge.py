@@ -9,7 +9,8 @@ from ppl_models.numerics.modes import Laplace
 from ppl_models.numerics.noise import Noise
 
 DRAWS, BLOCKS = 8_000, 32
-REFITS, MOST_ROUNDS, SETTLED = 5, 100, 1e-7
+REFITS, BATCH_REFITS = 5, 1  # a batch has too few draws of each data set to fit more closely
+MOST_ROUNDS, SETTLED = 100, 1e-7
 
 
 @torch.no_grad()
@@ -21,7 +22,7 @@ def log_evidence(target: Target, values: Tensor, modes: Laplace | None, noise: N
         proposal = Mixture(modes.log_mass.softmax(1)[..., None], modes.mode, modes.root, df=30)
     else:
         proposal = Mixture.of(shaping, 1 if target.unimodal else 4, noise)
-    for _ in range(REFITS):
+    for _ in range(REFITS if len(values) == 1 else BATCH_REFITS):
         proposal = proposal.refit(shaping)
     both = weighed, proposal.sample(weighed.shape[-1], noise)
     at_posterior, at_proposal = (target.log_density(points) - proposal.log_density(points) for points in both)

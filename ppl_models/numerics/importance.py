@@ -4,7 +4,6 @@ Where a first proposal is poor, chains that use it hardly move, and so cannot sh
 """
 
 import math
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from ppl_models.numerics.mixture import Mixture
 from ppl_models.numerics.noise import Noise
 from ppl_models.numerics.recentring import starting_gaussian
 
-COMPONENTS, DF, WIDER = 8, 14, 1.04
+COMPONENTS, DF = 8, 14
 MOST_ROUNDS, POINTS_PER_DIMENSION, MOST_POINTS = 14, 1_000, 2**18  # the last in a round, of all data sets together
 GOOD, GAIN, PATIENCE = 0.7, 1.1, 3  # the weights' ESS as a share; a rise in it; and the rounds allowed without one
 
@@ -40,7 +39,7 @@ def shaped_by_weights(target: Target, noise: Noise) -> Mixture:
         best, idle = max(best, evenness), 0 if evenness > GAIN * best else idle + 1
         if evenness > GOOD or idle == PATIENCE:
             break
-    return replace(proposal, root=WIDER * proposal.root)
+    return proposal
 
 
 def _cap(weights: Tensor) -> Tensor:

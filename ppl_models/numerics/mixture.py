@@ -75,6 +75,11 @@ class Mixture:
         roots = torch.cat([self.root, root.expand_as(self.root[:, :1])], 1)
         return Mixture(weight, torch.cat([self.centre, centre], 1), roots, self.df)
 
+    def with_wider_copies(self, share: float = 0.2, factor: float = 1.5) -> Mixture:
+        """Of each component, for the tails that few points were there to show."""
+        weight = torch.cat([(1 - share) * self.weight, share * self.weight], 1)
+        return Mixture(weight, self.centre.repeat(1, 2, 1, 1), torch.cat([self.root, factor * self.root], 1), self.df)
+
     def sample(self, count: int, noise: Noise) -> Tensor:
         """Points of shape (dataset, dimension, count)."""
         datasets, components, dimension, _ = self.root.shape

@@ -22,7 +22,7 @@ from ppl_models.models.regression import Regression
 from ppl_models.problem import Problem
 from ppl_models.running.averaging import DEFENCE, Average, average, require
 
-DRAWS_PER_ESS = 2.5
+DRAWS_PER_ESS, WITH_ONE_MODE = 2.5, 1.8
 ATTEMPTS, OWN_ATTEMPTS, GROWTH = 5, 3, 2
 LONG_RUN, LONG_CHAINS = 8_000, 8  # a rerun makes its chains longer, since more of them would not mend an R-hat
 METHODS_GROWTH = 8  # a user's chains may be of any stickiness
@@ -173,7 +173,8 @@ def fit_batch(
     """
     kept: Arrays = {}
     pending = np.arange(datasets := problem.datasets)
-    count = math.ceil(max(ess, 2 * MIN_ESS) * (DRAWS_PER_ESS if engine.sampler else 1))
+    easy = engine == METROPOLIS and isinstance(problem, Regression) and problem.is_log_concave
+    count = math.ceil(max(ess, 2 * MIN_ESS) * (WITH_ONE_MODE if easy else DRAWS_PER_ESS if engine.sampler else 1))
     attempts = OWN_ATTEMPTS if problem.is_code or engine.own else ATTEMPTS
     growth = METHODS_GROWTH if engine.own else GROWTH
     for attempt in range(attempts if engine.sampler or engine.is_method else 1):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,12 +84,22 @@ class Tables:
 
 def of_list(model: BuiltIn, frames: Sequence[object], candidates: object, wanted: Sequence[str]) -> Tables:
     tables = Tables(model, candidates, wanted, range(len(frames)), frames.__getitem__, lenient=False)
-    tables.add_one_by_one(range(len(frames)))
+    if len(frames) > 1 and not model.where and _are_one_kind(frames):
+        _add_all(tables, pd.concat(frames), np.arange(len(frames)).repeat([*map(len, frames)]))
+    else:
+        tables.add_one_by_one(range(len(frames)))
     return tables
 
 
+def _are_one_kind(frames: Sequence[Any]) -> bool:
+    """With the same columns, of the same plain types."""
+    if not all(isinstance(each, pd.DataFrame) and len(each) and not each.attrs for each in frames):
+        return False
+    kinds = {(*each.columns.tolist(), *each.dtypes.tolist()) for each in frames}
+    return len(kinds) == 1 and frames[0].columns.is_unique and "category" not in map(str, frames[0].dtypes)
+
+
 def of_long_table(model: BuiltIn, data: object, by: str, candidates: object, wanted: Sequence[str]) -> Tables:
-    """Whatever is unusual about a data set sends it the way of a single table, and so gets it that one's message."""
     frame = chosen_rows(as_frame(data), model.where)
     heading = find(by, frame.columns, "column for `by`:")
     parts = doubtful(model.covariates) if isinstance(model, DoseModel) else []
@@ -102,10 +113,15 @@ def of_long_table(model: BuiltIn, data: object, by: str, candidates: object, wan
     frame, codes = frame.drop(columns=unused).iloc[order], codes[order]
     ends = np.searchsorted(codes, np.arange(len(labels) + 1))
     tables = Tables(model, candidates, wanted, labels, lambda at: frame.iloc[ends[at] : ends[at + 1]], lenient=True)
-    plain = np.flatnonzero(~_look_unusual(model, frame, codes)) if _can_be_pooled(model) else np.arange(0)
-    done = _add_pooled(tables, frame, codes, plain)
-    tables.add_one_by_one(np.setdiff1d(np.arange(len(labels)), done).tolist())
+    _add_all(tables, frame, codes)
     return tables
+
+
+def _add_all(tables: Tables, frame: pd.DataFrame, codes: np.ndarray) -> None:
+    """Whatever is unusual about a data set sends it the way of a single table, and so gets it that one's message."""
+    plain = np.flatnonzero(~_look_unusual(tables.model, frame, codes) & _can_be_pooled(tables.model))
+    done = _add_pooled(tables, frame, codes, plain)
+    tables.add_one_by_one(np.setdiff1d(np.arange(len(tables.labels)), done).tolist())
 
 
 def _codes(frame: pd.DataFrame, heading: Hashable) -> tuple[np.ndarray, list[object]]:

@@ -52,7 +52,7 @@ def interim(
     engines: Sequence[Chosen] | None = None,
     trials: int = 1_000,
     seed: int | None = None,
-    ess: int = 1_000,
+    ess: int = 400,
     out: str | PathLike[str] | None = None,
     client: object = None,
     progress: bool = False,

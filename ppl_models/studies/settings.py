@@ -76,5 +76,6 @@ class Design(Calibration):
 
 
 class Interim(Calibration):
+    ess: Annotated[int, Field(ge=400, le=100_000)] = 400  # only the call is read of each fit
     n: Size
     doses: Annotated[Doses, BeforeValidator(as_list)] = []  # noqa: RUF012

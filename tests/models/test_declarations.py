@@ -140,6 +140,25 @@ def test_the_log_density_is_scipys(name, backend):
 
 
 @pytest.mark.parametrize("name", MODELS)
+def test_settled_coordinates_are_exactly_standard_normal(name):
+    target = MODELS[name].bind(TABLE).target()
+    target = target.rounder or target
+    points = torch.as_tensor(np.random.default_rng(1).normal(0, 0.7, (1, target.dimension, 20)))
+    settled, others = points[:, : target.settled], points[:, target.settled :]
+    marginal = target.for_a_sampler().log_density(others)
+    np.testing.assert_allclose(target.log_density(points), marginal - settled.square().sum(1) / 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9, 1e60])
+def test_single_precision_moves_a_large_logistic_density_by_next_to_nothing(unit):
+    table = ppl.simulate_logistic(50_001, seed=1)
+    problem = ppl.Logistic(outcome="success").bind(table.assign(efficacy=unit * (table["efficacy"] + 2000)))
+    target = problem.target()
+    points = torch.as_tensor(np.random.default_rng(1).normal([[[0], [0.6], [0.1], [-1]]], 0.01, (1, 4, 50)))
+    assert (target.rounder.log_density(points) - target.log_density(points)).std() < 1e-3
+
+
+@pytest.mark.parametrize("name", MODELS)
 def test_each_rows_log_likelihood_is_scipys(name):
     problem = MODELS[name].bind(TABLE)
     values = problem.target().constrain(torch.full((1, len(problem.outline.parameters), 1), 0.2).double())

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, pad
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.torch_parts import Blocks, Device, as_tensors
-from ppl_models.core import Normal
 from ppl_models.data.rows import Arrays
 from ppl_models.models.in_torch import InTorch
 from ppl_models.models.logistic import torch_model
@@ -21,31 +21,39 @@ from ppl_models.models.observed import Observed
 from ppl_models.models.parameters import Priors
 
 TILE = 256  # rows at a time, so that their logits stay in the processor's cache
+FACTORS = 8  # in one product, which in single precision soon overflows
 LOG2_E = math.log2(math.e)
+
+# Of the coefficients, and of whether single precision will do. It errs by about 1e-5 nats, which no sampler can feel.
+Tile = Callable[[Tensor, bool], Tensor]
 
 
 class LinearInTorch(InTorch):
-    def __init__(self, mean: Linear, observed: Observed, priors: Priors, device: Device) -> None:
+    def __init__(self, mean: Linear, observed: Observed, priors: Priors, log_concave: bool, device: Device) -> None:
         super().__init__(observed, priors, device)
         self.mean, self.candidates, self.terms = mean, mean.candidates, mean.encoder.terms
-        self.log_concave = all(isinstance(prior, Normal) for prior in priors.free.values())
+        self.log_concave = log_concave
 
     @cached_property
-    def _tiles(self) -> tuple[Tensor, list[Callable[[Tensor], Tensor]]]:
+    def _tiles(self) -> tuple[Tensor, list[Tile]]:
         """The binomial coefficients, and the rest of each tile's log likelihood."""
         data = as_tensors(self.mean.declared(self.observed), self.device)
         split = [data[name].split(TILE, 1) for name in ("x", "events", "trials")]
         return data["log_ways"], list(map(_log_likelihood_of, *split, strict=True))
 
-    def log_likelihood(self, blocks: Blocks) -> Tensor:
+    def log_likelihood(self, blocks: Blocks, single: bool = False) -> Tensor:
         total, tiles = self._tiles
         for tile in tiles:
-            total = total + tile(blocks["coefficients"])
+            total = total + tile(blocks["coefficients"], single)
         return total[:, 0]
 
     def target(self) -> Target:
         self._tiles  # noqa: B018 - made outside an engine's inference mode, so that gradients can use them
-        return self.priors.target(self.log_likelihood, self.observed.length, unimodal=self.log_concave)
+        plain = self.priors.target(self.log_likelihood, self.observed.length, unimodal=self.log_concave)
+        if not self.mean.centred or self.mean.encoder.families:  # large terms may then cancel
+            return plain
+        quicker = self.priors.target(partial(self.log_likelihood, single=True), plain.terms, plain.unimodal)
+        return replace(plain, rounder=quicker)
 
     def linear(self, blocks: Blocks, rows: Arrays) -> Tensor:
         x = self.observed.with_intercept(rows["x"], self.mean.centred)
@@ -66,14 +74,24 @@ class LinearInTorch(InTorch):
         return overall | {f"p[{name}]": float(derived[f"p[{name}]"].mean()) for name in self.candidates}
 
 
-def _log_likelihood_of(x: Tensor, events: Tensor, trials: Tensor) -> Callable[[Tensor], Tensor]:
+def _log_likelihood_of(x: Tensor, events: Tensor, trials: Tensor) -> Tile:
     """For outcomes of 0 or 1 the declaration's sum of logs is the log of one product, at a quarter of the cost."""
     if trials.max() > 1:
-        return partial(torch_model.log_likelihood, x=x, events=events, trials=trials)
+        return lambda coefficients, _: torch_model.log_likelihood(coefficients, x, events, trials)
     # A row's outcome has probability sigmoid(± logit). A row of padding becomes zero, and so counts one half.
-    signed = (x * (2 * events - trials)).mT.contiguous()
-    padding = math.log(2) * (1 - trials).sum(1)
-    return lambda coefficients: (padding + _SumLogSigmoid.apply(coefficients, signed))[:, None]
+    signed = pad((x * (2 * events - trials)).mT, (0, -x.shape[1] % FACTORS)).contiguous()
+    padding, in_base_2 = math.log(2) * (signed.shape[-1] - trials.sum(1)), (signed.mT * -LOG2_E).float().contiguous()
+    fits_single = bool(in_base_2.abs().amax(1).log10().nan_to_num(0, 99, 0).abs().max() < 20)
+
+    def log_likelihood(coefficients: Tensor, single: bool) -> Tensor:
+        if single and fits_single and not coefficients.requires_grad:
+            inverses = (in_base_2 @ coefficients.float()).exp2_().add_(1)
+            total = inverses.unflatten(1, (-1, FACTORS)).prod(2).log_().sum(1).neg_()
+            if total.isfinite().all():
+                return (padding + total)[:, None]
+        return (padding + _SumLogSigmoid.apply(coefficients, signed))[:, None]
+
+    return log_likelihood
 
 
 class _SumLogSigmoid(torch.autograd.Function):
