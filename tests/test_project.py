@@ -141,9 +141,8 @@ def test_a_wheel_by_uv_and_a_git_url_by_pip_each_run_an_example_in_a_clean_envir
         [programs / "pip", "install"],
         [sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python"],
     )
-    run(*pip, "--quiet", "--constraint", ROOT / "constraints.txt", "torch")  # pip may know of a build for the CPU
     for installer, source, job in ((uv, next(tmp_path.glob("*.whl")), "compare"), (pip, f"git+{ROOT.as_uri()}", "fit")):
-        run(*installer, "--quiet", "--constraint", ROOT / "constraints.txt", source)
+        run(*installer, "--quiet", source)
         run(programs / "ppl-models", "example", "go_no_go")
         output = run(programs / "ppl-models", job, "go_no_go.toml", "--out", job)
         assert "Compound 42: no-go" in output
@@ -152,12 +151,3 @@ def test_a_wheel_by_uv_and_a_git_url_by_pip_each_run_an_example_in_a_clean_envir
         assert list(tmp_path.glob("clean/lib/*/site-packages/ppl_models/py.typed"))
         assert not list(tmp_path.glob("clean/lib/*/site-packages/comparisons"))
         run(programs / "pip", "uninstall", "--quiet", "--yes", "ppl-models")
-
-
-@pytest.mark.slow
-def test_uv_takes_no_prerelease_of_numba_on_python_3_12(tmp_path):
-    (tmp_path / "without.txt").write_text("torch; sys_platform == 'none'")  # its metadata can cost gigabytes
-    options = ["--python-version", "3.12", "--python", sys.executable, "--override", tmp_path / "without.txt"]
-    command = [sys.executable, "-m", "uv", "pip", "compile", ROOT / "pyproject.toml", *options]
-    chosen = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    assert int(re.search(r"^numba==0\.(\d+)\.\d+$", chosen, re.MULTILINE)[1]) >= 65

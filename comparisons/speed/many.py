@@ -89,4 +89,4 @@ def batches(case: Case, count: int, device: str, with_peers: bool) -> dict:
     if "CmdStan" in installed and device == "cpu":
         seconds["CmdStan (s)"] = cmdstan_seconds(case, frames)
     ratio = min(seconds.values(), default=np.nan) / row["ours (s)"]
-    return row | seconds | {"ratio": ratio, "target": 5 if case.logistic or device == "cuda" else 10}
+    return row | seconds | {"ratio": ratio}

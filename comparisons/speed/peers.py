@@ -71,7 +71,7 @@ def nutpie_sampler(case: Case, ridge: bool):
         with warnings.catch_warnings(action="ignore"):
             trace = nutpie.sample(
                 compiled, draws=draws // CHAINS, tune=WARM_UP, chains=CHAINS, seed=seed, target_accept=accept,
-                low_rank_modified_mass_matrix=True, progress_bar=False, save_warmup=False,
+                adaptation="low_rank", progress_bar=False, save_warmup=False,
             )  # fmt: skip
         return (
             time.perf_counter() - began,

@@ -6,7 +6,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+import tomli_w
+
 import ppl_models as ppl
+from comparisons.speed import further
 
 COMMAND = [sys.executable, "-m", "ppl_models"]
 # A small process of its own, since a child's peak memory starts from its parent's.
@@ -17,17 +20,18 @@ began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, sep="\\n")
 """
-PLAIN_PYMC = """
+PLAIN = [sys.executable, "-m", "comparisons.speed.plain"]
+SCHOOLS = """
 import sys
-import pandas as pd
-import pymc as pm
-
-frame = pd.read_csv(sys.argv[1])
-with pm.Model():
-    intercept, slopes = pm.Normal("intercept", 0, 2.5), pm.Normal("slopes", [1, 0, -2], [0.5, 2, 0.5])
-    logits = intercept + frame[["efficacy", "mechanism", "toxicity"]].to_numpy() @ slopes
-    pm.Bernoulli("success", logit_p=logits, observed=frame["success"].to_numpy())
-    pm.sample(nuts_sampler="nutpie", progressbar=False)
+import pyro, torch
+from tests.posteriors import eight_schools_noncentered as model
+y, sigma = torch.tensor([[28.0, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]])  # Rubin (1981)
+if sys.argv[1] == "compare":
+    import ppl_models as ppl
+    print(ppl.compare(ppl.Custom(model), {"J": 8, "y": y, "sigma": sigma}, seed=1).verdicts)
+else:
+    for chain in range(2):
+        pyro.infer.MCMC(pyro.infer.NUTS(model), 500, 500, disable_progbar=True).run(8, y, sigma)
 """
 LARGE_FIT = """
 import sys, time
@@ -57,21 +61,31 @@ def measure(command: list) -> tuple[float, float, str]:
     return float(seconds), int(kilobytes) / 2**20, "\n".join(printed)
 
 
-def command_line(repeats: int) -> list[dict]:
-    example = ppl.example("go_no_go")
-    with tempfile.TemporaryDirectory() as out:
-        commands = {
-            "--help": [*COMMAND, "--help"],
-            "plain PyMC script": [sys.executable, "-c", PLAIN_PYMC, example.data],
-            "compare": [*COMMAND, "compare", example.data.with_name("go_no_go.toml"), "--out", out],
-            "fit": [*COMMAND, "fit", example.data.with_name("go_no_go.toml"), "--out", out],
+def command_line(repeats: int, folder: Path | None) -> list[dict]:
+    """Each beside what it is to be measured against. A first run, which fills PyTensor's cache, is not counted."""
+    example, python = ppl.example("go_no_go").data, [sys.executable, "-c"]
+    with tempfile.TemporaryDirectory() as name:
+        analysis, files = [example.with_name("go_no_go.toml"), "--out", Path(name) / "out"], {}
+        for model in ("covariates", "grouped"):
+            further.table(model, folder).to_csv(table := Path(name) / f"{model}.csv", index=False)
+            stated = {"kind": "emax"} | further.MODELS[model].model_dump(exclude_defaults=True)
+            table.with_suffix(".toml").write_text(tomli_w.dumps({"data": table.name, "model": stated}))
+            files[f"fit, {model}"] = (
+                [*COMMAND, "fit", table.with_suffix(".toml"), *analysis[1:]],
+                [*PLAIN, model, table],
+            )
+        pairs = {
+            "--help": ([*COMMAND, "--help"], [*python, "pass"]),
+            "fit, go_no_go": ([*COMMAND, "fit", *analysis], [*python, "import torch, pandas, matplotlib.pyplot"]),
+            "compare, go_no_go": ([*COMMAND, "compare", *analysis], [*PLAIN, "go_no_go", example]),
+            **files,
+            "compare, eight schools": ([*python, SCHOOLS, "compare"], [*python, SCHOOLS, "nuts"]),
         }
-        # The first run fills PyTensor's cache.
-        seconds = {name: median([measure(each)[0] for _ in range(repeats + 1)][1:]) for name, each in commands.items()}
-    return [
-        {"command": name, "seconds": each, "over plain PyMC": each / seconds["plain PyMC script"]}
-        for name, each in seconds.items()
-    ]
+        rows = []
+        for work, commands in pairs.items():
+            ours, theirs = (median([measure(each)[0] for _ in range(repeats + 1)][1:]) for each in commands)
+            rows.append({"command": work, "seconds": ours, "beside it": theirs, "ratio": ours / theirs})
+    return rows
 
 
 def large_inputs(scale: int) -> list[dict]:

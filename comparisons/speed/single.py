@@ -11,7 +11,6 @@ import ppl_models as ppl
 from comparisons.speed import peers
 from comparisons.speed.cases import Case
 
-TARGETS = {"go_no_go": 10, "dose_response": 10}  # and 3 for the rest
 REPEATS = 5
 
 
@@ -64,7 +63,7 @@ def sampling(case: Case, ess: int, with_peers: bool) -> dict:
     for name, sampler in peers.installed().items() if with_peers else ():
         rates[name], row[f"{name} settings"] = peer(case, sampler, ess)
     ratio = row["ours"] / max(rates.values()) if any(rates.values()) else np.nan
-    return row | rates | {"ratio": ratio, "target": TARGETS.get(case.name, 3)}
+    return row | rates | {"ratio": ratio}
 
 
 def plain_pyro_seconds(case: Case, steps: int) -> float:
@@ -116,5 +115,4 @@ def variational(case: Case, steps: int) -> dict:
         "nats short": median(shortfalls),
         "Pyro (s)": pyro_seconds,
         "ratio": ratio,
-        "target": 50,
     }
