@@ -83,6 +83,7 @@ class Job:
     modes: Laplace | None = None  # to start from, in the coordinates of the problem's plain target
     modes_by_shape: Mapping[str, Laplace] = field(default_factory=dict)  # the same, if it averages shapes
     shown: np.ndarray | None = None  # another sampler's draws (1, parameter, draw), to shape Metropolis's jumps on
+    thorough: bool = False  # whether Metropolis is to take pains over its jumps, having failed once
     worker: Executor | None = None  # another process, in which PyMC's model is being compiled
     data: object = None  # in the user's own form, for their own method
 

@@ -174,10 +174,11 @@ def start(
         target = target.for_a_sampler()
     noise = Noise(random, target.device)
     shaped, learned = None, {}
+    by_weights = bool(jumps) and job.shown is None and (target.tamed or (job.thorough and not job.modes))
     if job.shown is not None:
         shaped = Mixture.best_for(target.unconstrain(torch.as_tensor(job.shown)), noise)
         jumps, learned = SHOWN_JUMPS, {"shaped_on_draws": job.shown.shape[-1]}
-    elif target.tamed:
+    elif by_weights:
         shaped = shaped_by_weights(target, noise)
 
     @torch.inference_mode()
@@ -187,7 +188,7 @@ def start(
         steps = math.ceil(count / width)
         discarded = max(1, round(steps * burn_in / (1 - burn_in)))
         if shaped:
-            proposal = shaped.with_wider_copies() if target.tamed else shaped
+            proposal = shaped.with_wider_copies() if by_weights else shaped
             state, kernel = short_warm_up(target, proposal, width, discarded, jumps, noise)
         elif step_size is None:
             state, kernel = warm_up(target, job, width, discarded, jumps, noise)
@@ -196,7 +197,7 @@ def start(
         if defence and kernel.proposal:
             kernel = replace(kernel, proposal=kernel.proposal.defended(defence))
         _, path, acceptance = (thinned_run if shaped else run)(target, state, kernel, steps, noise)
-        if shaped and target.tamed:  # should more draws be wanted, these show where the jumps were too few
+        if shaped and by_weights:  # should more draws be wanted, these show where the jumps were too few
             shaped = shaped.refit(path.flatten(2)).refit(path.flatten(2))
         values = target.values(path.mT.flatten(2), noise.normal).unflatten(2, (width, steps))
         return Chains(values, acceptance, settings={"burn_in": burn_in, "jumps_per_walk": kernel.jumps, **learned})

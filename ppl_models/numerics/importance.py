@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ppl_models.backends.target import Target
 from ppl_models.numerics.mixture import Mixture
+from ppl_models.numerics.modes import find_modes
 from ppl_models.numerics.noise import Noise
 from ppl_models.numerics.recentring import starting_gaussian
 
@@ -21,9 +22,7 @@ GOOD, GAIN, PATIENCE = 0.7, 1.1, 3  # the weights' ESS as a share; a rise in it;
 @torch.no_grad()
 def shaped_by_weights(target: Target, noise: Noise) -> Mixture:
     count = max(min(POINTS_PER_DIMENSION * min(max(target.dimension, 4), 24), MOST_POINTS // target.datasets), 2_000)
-    components = min(max(count // (6 * target.dimension**2), 2), COMPONENTS)
-    centre, root = (each[:, None].expand(-1, components, -1, -1) for each in starting_gaussian(target, noise, None))
-    proposal = Mixture.around(root.new_full((target.datasets, components, 1), 1 / components), centre, root, DF, noise)
+    proposal = _first(target, min(max(count // (6 * target.dimension**2), 2), COMPONENTS), noise)
     best, idle = 0.0, 0
     for _ in range(MOST_ROUNDS):
         points = proposal.sample(count, noise)
@@ -40,6 +39,16 @@ def shaped_by_weights(target: Target, noise: Noise) -> Mixture:
         if evenness > GOOD or idle == PATIENCE:
             break
     return proposal
+
+
+def _first(target: Target, components: int, noise: Noise) -> Mixture:
+    """A hierarchy's is around its mass. Any other posterior that needs this may have several modes, or a plateau."""
+    weight = target.units.new_full((target.datasets, components, 1), 1 / components)
+    if target.tamed:
+        centre, root = (each[:, None].expand(-1, components, -1, -1) for each in starting_gaussian(target, noise, None))
+        return Mixture.around(weight, centre, root, DF, noise)
+    modes = find_modes(target, components, noise)
+    return Mixture.around(weight, modes.mode, modes.root, DF, noise).defended(0.3)
 
 
 def _cap(weights: Tensor) -> Tensor:

@@ -122,7 +122,8 @@ def _draw(
 ) -> Draws:
     if engine.backend == "torch":
         tuning |= {"chains": LONG_CHAINS} if count >= LONG_RUN else {}
-        return engine.start(Job(problem, device), seed, tuning if engine == METROPOLIS else {})(count)
+        job = Job(problem, device, thorough=count >= LONG_RUN and not problem.is_code)
+        return engine.start(job, seed, tuning if engine == METROPOLIS else {})(count)
     each = []
     for at in range(problem.datasets):
         one = problem.take([at])

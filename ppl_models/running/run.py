@@ -34,6 +34,7 @@ PRECISION = 5  # Monte Carlo errors of a parameter that must fit into each toler
 BULK_DRAWS, SERIAL_DRAWS = 32_768, 8_000  # that a sampler takes at first: in torch, and elsewhere
 MOST_DRAWS, MOST_VALUES = 2**19, 2**25
 MOST_SHOWN = 20_000
+CRAWLING = 0.1  # effective draws for each one
 WILD = 1.05  # an R-hat
 LABOURED = 500  # gradients for each effective draw; NUTS mostly needs under 100
 LARGE_DATA = 20_000  # terms, from which a draw is dear enough to start with fewer
@@ -136,6 +137,15 @@ class Run[Kind: Sample]:
         """Whether NUTS is so slow on this posterior that another sampler should make the precise answer."""
         return self.request.frugal and self.engine == NUTS and self.gradients > LABOURED * self.fit.ess
 
+    def _take_pains(self) -> bool:
+        """If Metropolis fails or crawls on a built-in model, start it again, once, with better jumps."""
+        if self.engine != METROPOLIS or self.task.problem.is_code or self.job.thorough or self.job.shown is not None:
+            return False
+        if self.fit.trusted and (self.fit.ess > CRAWLING * self.fit.size or self.task.survey.target.hierarchy):
+            return False
+        self._start(replace(self.job, thorough=True))
+        return True
+
     def recover(self) -> bool:
         """If Metropolis lacks posterior mass, start it again from every mode that is now known."""
         if self.engine != METROPOLIS or not self.fit.doubted("lack"):
@@ -175,7 +185,7 @@ class Run[Kind: Sample]:
         """Grow until the fit is trusted, its parameters are precise and no call is too close, within budget."""
         last_r_hat = None
         while self.fit.sampler:
-            if self.recover():
+            if self._take_pains() or self.recover():
                 continue
             if self.fit.trusted:
                 growth = self._growth_to_be_precise(tolerances)

@@ -135,3 +135,16 @@ def test_a_gpu_gives_the_cpus_answers(engine, untrusted_is_fine):
     frames = [ppl.simulate_emax(seed=seed) for seed in range(20)]
     cpu, gpu = (ppl.fit_many(EMAX, frames, engine, seed=1, device=device, ess=4_000) for device in ("cpu", "cuda"))
     assert ((cpu["median"] - gpu["median"]).abs() < 0.2 * cpu["sd"]).all()
+
+
+def test_metropolis_takes_pains_over_a_posterior_with_two_modes():
+    """On an umbrella, an Emax curve may rise before the first dose or fall after the third."""
+    dose = np.repeat([0, 1, 2, 4, 8.0], 10)
+    y = np.random.default_rng(0).normal(np.repeat([0, 0.6, 1, 0.7, 0.1], 10), 0.1)
+    fit = ppl.fit(EMAX, {"dose": dose, "response": y}, seed=1)
+    mean, sd, *ends = emax_posterior(dose, y, scipy_priors(fit.problem))[0]["ed50"]
+    assert (fit.engine, fit.trusted) == ("torch-metropolis", True)
+    found = np.log(fit.draws["ed50"])
+    assert [found.mean(), found.std()] == pytest.approx([mean, sd], abs=0.08 * sd)
+    # the upper end lies in the gap between the modes, where a quantile is ill-determined and a mass is not
+    assert [(found < end).mean() for end in ends] == pytest.approx([0.025, 0.975], abs=0.004)

@@ -66,7 +66,8 @@ def test_an_engine_that_returns_the_prior_fails_on_the_likelihood(example, monke
         lambda self, device="cpu": replace(right(self), density=self.in_torch().priors.log_density),
     )
     table = ppl.calibrate(**example("go_no_go"), engines=ENGINES[:1], trials=100).table
-    assert list(table.loc[~table["passed"], "quantity"]) == ["log-likelihood"]
+    assert not table.set_index("quantity").loc["log-likelihood", "passed"]
+    assert table["passed"].sum() >= len(table) - 2  # the others' ranks are uniform, and fail only by chance
 
 
 @pytest.mark.parametrize("trials", [50, 1_000])

@@ -13,7 +13,7 @@ from torch.nn.functional import logsigmoid, pad
 
 from ppl_models.backends.target import Target
 from ppl_models.backends.torch_parts import Blocks, Device, as_tensors
-from ppl_models.data.rows import Arrays
+from ppl_models.data.rows import Arrays, moments
 from ppl_models.models.in_torch import InTorch
 from ppl_models.models.logistic import torch_model
 from ppl_models.models.logistic.linear import Linear
@@ -50,7 +50,8 @@ class LinearInTorch(InTorch):
     def target(self) -> Target:
         self._tiles  # noqa: B018 - made outside an engine's inference mode, so that gradients can use them
         plain = self.priors.target(self.log_likelihood, self.observed.length, unimodal=self.log_concave)
-        if not self.mean.centred or self.mean.encoder.families:  # large terms may then cancel
+        means, sds = moments(self.observed.rows["x"], self.observed.rows["weight"][..., None])
+        if self.mean.encoder.families or not (self.mean.centred or (abs(means) < 30 * sds).all()):  # terms may cancel
             return plain
         quicker = self.priors.target(partial(self.log_likelihood, single=True), plain.terms, plain.unimodal)
         return replace(plain, rounder=quicker)
