@@ -160,7 +160,7 @@ class Screen:
         """Each as (dataset, 1), or as (dataset, quantity) if each candidate has a call of its own."""
         kept = kept | {"rows-dropped": np.isin(chunk.positions, list(self.tables.incomplete))}
         findings = screening.Findings.of(self.rule, chunk.problem, kept)
-        for at in np.flatnonzero(kept["suspect"] & kept["trusted"]):
+        for at in np.flatnonzero(kept["suspect"] & kept["trusted"]).tolist():
             alone = self.tables.bind(self.tables.table_at(chunk.positions[at]))
             findings.review(at, alone, kept["draws"][at], self.seed)
         return findings.columns(names)

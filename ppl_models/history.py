@@ -153,8 +153,8 @@ def _predictive(earlier: Trials, grid: np.ndarray, scale: float) -> tuple[np.nda
     log_mass += (stats.halfnorm.logpdf(spreads, scale=scale) + np.log(roots))[:, None]
     log_mass += MEAN_LOGIT.log_density(NUMPY, grid) if earlier.counts else 0
     mass = special.softmax(log_mass)
-    predicted = sum(_blurred(row[None], sd / step)[0] for row, sd in zip(mass, spreads, strict=True))
-    return predicted / np.sum(predicted), float(np.interp(0.5, mass.sum(1).cumsum() - mass.sum(1) / 2, spreads))
+    predicted = np.sum([_blurred(row[None], sd / step)[0] for row, sd in zip(mass, spreads, strict=True)], axis=0)
+    return predicted / predicted.sum(), float(np.interp(0.5, mass.sum(1).cumsum() - mass.sum(1) / 2, spreads))
 
 
 def _mixture(earlier: Trials, grid: np.ndarray, mass: np.ndarray) -> Mixture:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ppl_models as ppl
 from ppl_models.cli.support import progress, show
-from ppl_models.core import Keys, unknown
+from ppl_models.core import InputError, Keys, unknown
 from ppl_models.files.analysis import Analysis, Recipe
 from ppl_models.files.folder import ANALYSIS_FILE, REPORT, RESULTS, Folder
 from ppl_models.files.results import write_json
@@ -18,15 +18,15 @@ TABLE, OPTIONS = "screen.csv", ("ess", "device")
 def screen(source: Path, out: Path, analysis: Analysis, strict: bool) -> int:
     for name in set(analysis.options) - set(OPTIONS):
         raise unknown("option of many fits:", name, OPTIONS)
+    if (data := analysis.table()) is None:
+        raise InputError("Fitting by a column needs a data file.")
     folder = Folder(out, [source, *analysis.files])
     folder.check([REPORT, RESULTS, ANALYSIS_FILE, TABLE])
     candidates, engine = analysis.candidate_values(), analysis.engine or "torch-metropolis"
     keys: Keys = {"by": analysis.by, "seed": choose_seed(analysis.seed), "decision": analysis.decision}  # type: ignore[arg-type]
     with progress() as say:
         say(f"{engine}: fitting each {analysis.by}")
-        table = ppl.fit_many(
-            analysis.model, analysis.table(), engine, candidates=candidates, **keys, **analysis.options
-        )
+        table = ppl.fit_many(analysis.model, data, engine, candidates=candidates, **keys, **analysis.options)
     heading = f"{analysis.model.equation}; {engine}; seed {keys['seed']}"
     with folder.writing() as draft:
         (draft / REPORT).write_text(

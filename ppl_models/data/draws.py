@@ -163,7 +163,7 @@ def _counts(frame: pd.DataFrame, name: str) -> bool:
     """A model may have a quantity called `draw`. A counter has each of its whole numbers equally often."""
     values = as_numbers(frame[name])[0]
     evenly = (values % 1 == 0).all() and not np.ptp(np.unique(values, return_counts=True)[1])
-    return evenly or np.isnan(values).all() or fold(name) not in ("draw", "iteration")
+    return bool(evenly or np.isnan(values).all()) or fold(name) not in ("draw", "iteration")
 
 
 def _order(frame: pd.DataFrame, chain: list[str], counter: list[str]) -> np.ndarray:

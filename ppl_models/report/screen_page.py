@@ -5,7 +5,7 @@ import pandas as pd
 from ppl_models.core import Keys, in_words, number
 from ppl_models.decision import Decision
 from ppl_models.report.answers import rule_in_words
-from ppl_models.report.page import Answer, Answers, Block, Page, Section, Table
+from ppl_models.report.page import Answer, Answers, Block, Page, Section, Table, Tone
 
 FEW, MANY = 10, 2_000  # lines, in a terminal and in a report
 MOST_ESTIMATES = 4
@@ -38,7 +38,7 @@ def page(table: pd.DataFrame, heading: str, rule: Decision | None, most: int = M
             Answer("How many are a go?", f"{decisions.get('go', 0):,} of {sum(decisions.values()):,}", "plain", detail)
         )
     notes = in_words(f"{kind} for {count:,}" for kind, count in found["notes"].items()) if found["notes"] else "none"
-    tone = "good" if found["trusted"] == found["datasets"] else "doubt"
+    tone: Tone = "good" if found["trusted"] == found["datasets"] else "doubt"
     detail = f"Notes: {notes}. The priors' influence is checked only when a data set is fitted alone."
     cards.append(
         Answer("How many fits can be trusted?", f"{found['trusted']:,} of {found['datasets']:,}", tone, detail)

@@ -78,12 +78,12 @@ def _sized(problem: Regression, data: object, kind: str, new_groups: bool, drop_
     """A row is one subject with one unit of exposure, unless it has the column that says otherwise."""
     keys = problem.family.outcome
     column = keys.exposure if kind == "mean" else keys.exposure or keys.trials or keys.n or keys.se
-    data = as_table(problem, data)
-    given = column and fold(column) in map(fold, data.columns)
+    table = as_table(problem, data)
+    given = column and fold(column) in map(fold, table.columns)
     if kind == "observation" and keys.has_errors and not given:
         advice = f"Give each new row its {keys.se!r}" if keys.se else "Predict the mean"
         raise InputError(f"The fit is of estimates, and does not know how subjects scatter. {advice}.")
-    new = read_rows(problem, data, new_groups, drop_incomplete, [column] if column and given else [])
+    new = read_rows(problem, table, new_groups, drop_incomplete, [column] if column and given else [])
     arrays = with_levels(problem, new.arrays) if kind == "observation" else new.arrays
     if column and given:
         _require_numbers(new, column)

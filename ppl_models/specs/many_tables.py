@@ -82,7 +82,7 @@ class Tables:
         return problem
 
 
-def of_list(model: BuiltIn, frames: Sequence[object], candidates: object, wanted: Sequence[str]) -> Tables:
+def of_list(model: BuiltIn, frames: Sequence[Any], candidates: object, wanted: Sequence[str]) -> Tables:
     tables = Tables(model, candidates, wanted, range(len(frames)), frames.__getitem__, lenient=False)
     if len(frames) > 1 and not model.where and _are_one_kind(frames):
         _add_all(tables, pd.concat(frames), np.arange(len(frames)).repeat([*map(len, frames)]))
