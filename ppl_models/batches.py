@@ -59,19 +59,21 @@ def fit_many(
     rule = as_decision(decision, has_candidates=checked and candidates is not None)
     wanted = [*named, *wanted_by(rule, model)]
     tables = (
-        of_long_table(model, frames, by, candidates, wanted) if by else of_list(model, [*frames], candidates, wanted)
+        of_long_table(model, frames, by, candidates, wanted)
+        if by is not None
+        else of_list(model, [*frames], candidates, wanted)
     )
     screen = Screen(tables, chosen, seed, ess, device, rule, checked, list(named))
 
     chunks = [chunk for alike in tables.batches for chunk in screen.chunks(alike)]
     if not chunks:
-        causes = [f" {tables.labels[at]}: {cause}" for at, cause in sorted(tables.errors.items())]
-        raise InputError("".join(["There is no data set to fit.", *causes[:1]]))
+        raise InputError(tables.why_none())
     with own_threads() if device == "cpu" else own_threads(most=1) as pool:
         fitted = [each for some in pool.map(screen.fitted, chunks) for each in some]
     table = screen.table(fitted)
     if untrusted := table.loc[~table["trusted"], "dataset"].nunique():
         message = f"{untrusted:,} of {len(tables.labels):,} fits cannot be trusted. See the column `trusted`."
+        message += f" {len(tables.errors):,} of those could not be fitted: see `message`." if tables.errors else ""
         warnings.warn(message, UntrustedFitWarning, stacklevel=2)
     if by is None:
         return table
@@ -114,7 +116,11 @@ class Screen:
 
     def _reported(self, chunk: Alike) -> list[str]:
         known = chunk.problem.validate().outline.scales
-        return [find(name, known, "quantity") for name in self.named] or list(known)
+        if not self.named:
+            return list(known)
+        subjects = self.rule.subjects(chunk.problem.outline).values() if self.rule else ()
+        with_calls = [each["p"] for each in subjects] if len(subjects) > 1 else []
+        return list(dict.fromkeys([*(find(name, known, "quantity") for name in self.named), *with_calls]))
 
     def fitted(self, chunk: Alike) -> list[tuple[Alike, Arrays]]:
         """In a long table, a data set on which the engine raises costs only itself."""
@@ -163,6 +169,8 @@ class Screen:
         for at in np.flatnonzero(kept["suspect"] & kept["trusted"]).tolist():
             alone = self.tables.bind(self.tables.table_at(chunk.positions[at]))
             findings.review(at, alone, kept["draws"][at], self.seed)
+        for at in np.flatnonzero(np.isin(chunk.positions, list(self.tables.notes))).tolist():
+            findings.add(at, self.tables.notes[chunk.positions[at]])
         return findings.columns(names)
 
 

@@ -58,5 +58,5 @@ def test_a_bad_table_is_named(bad):
 
 def test_one_name_never_stands_for_two_contrasts():
     frame = ppl.simulate_logistic(60, seed=1).assign(site=["a", "b", "c"] * 20)
-    with pytest.raises(ppl.InputError, match=r"Data set 1: the reference level of 'site'"):
+    with pytest.raises(ppl.InputError, match=r"Data set 1: The reference level of 'site'"):
         ppl.fit_many(LOGISTIC, [frame, frame[frame.site != "a"]])

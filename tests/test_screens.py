@@ -145,3 +145,60 @@ def test_the_command_writes_the_table_and_its_analysis_repeats(command, tmp_path
     assert calls[["'=c1", "c2", "c4"]].tolist() == ["go", "undecided", "no-go"]
     assert json.loads((tmp_path / "a/results.json").read_text())["decisions"] == calls.value_counts().to_dict()
     assert "many data sets" in command("compare", "a/analysis.toml", "--out", "c")[2]
+
+
+def test_a_potent_compound_without_its_controls_is_not_called_inactive():
+    wells = ppl.simulate_emax(36, doses=[0, 1, 2, 4, 8, 16], ed50=0.02, sigma=0.1, seed=1)
+    table = pd.concat([wells.assign(compound=np.where(wells["dose"], "potent", "DMSO")), wells.assign(compound="own")])
+
+    def calls(model, table):
+        return ppl.fit_many(model, table, by="compound", decision=RULE, seed=1).groupby("compound").first()
+
+    found = calls(EMAX, table)
+    assert found.loc[["potent", "own"], "decision"].tolist() == ["undecided", "go"]
+    assert "those of 'DMSO' are not shared" in found.loc["potent", "message"]
+    assert calls(EMAX.replace(priors={"e0": 0}), table).loc["potent", ["decision", "notes"]].tolist() == ["go", ""]
+    assert calls(EMAX, table[table["compound"] != "DMSO"])["notes"].to_dict() == {"own": "", "potent": "extrapolation"}
+    assert "lowest dose is 1" in ppl.fit(EMAX, wells[wells["dose"] > 0], decision=RULE, seed=1).notes[0].message
+
+
+def test_naming_quantities_loses_no_candidates_call():
+    table = pd.concat(ppl.simulate_logistic(seed=at).assign(site=at) for at in range(2))
+    candidates = {
+        name: {"efficacy": sign, "mechanism": 1, "toxicity": -sign} for name, sign in {"A": 1, "B": -1}.items()
+    }
+    model = ppl.Logistic(outcome="success")
+    found = ppl.fit_many(model, table, by="site", candidates=candidates, quantities="efficacy", seed=1)
+    assert found["decision"].fillna("").tolist() == ["", "go", "no-go"] * 2
+
+
+def test_compounds_on_plates_of_their_own_are_all_fitted():
+    tables = [ppl.simulate_emax(48, seed=at).assign(compound=at) for at in range(3)]
+    table = pd.concat(
+        each.assign(plate=[f"P{2 * at}"] * 24 + [f"P{2 * at + 1}"] * 24) for at, each in enumerate(tables)
+    )
+    model = EMAX.replace(covariates="plate")
+    found = ppl.fit_many(model, table, by="compound", decision=RULE, seed=1).groupby("compound").first()
+    assert found["decision"].tolist() == ["go"] * 3
+    assert found["notes"].str.contains("own-reference").tolist() == [False, True, True]
+    of_e0 = ppl.fit_many(model, table, by="compound", quantities="e0", seed=1)
+    assert of_e0["trusted"].tolist() == [True, False, False]
+
+
+def test_labels_as_people_type_them():
+    labels = [" abc", "abc", "ABC", "caf\u00e9", "cafe\u0301", "007", "7", None, " "]
+    table = pd.concat([ppl.simulate_emax(seed=at).assign(compound=each) for at, each in enumerate(labels)])
+    with pytest.raises(ppl.InputError, match="'compound' has no value in"):
+        ppl.fit_many(EMAX, table, by="compound")
+    found = ppl.fit_many(EMAX.replace(drop_incomplete=True), table, by="compound", quantities="e0", seed=1)
+    assert found["compound"].tolist() == ["abc", "ABC", "caf\u00e9", "007", "7"]
+    assert found["notes"].str.contains("like-label").tolist() == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [({"by": "compound", "quantities": "ed5O"}, "^Unknown quantity"), ({"by": ["compound", "sex"]}, "one column")],
+)
+def test_a_mistake_in_the_call_is_blamed_on_no_compound(keys, words):
+    with pytest.raises(ppl.InputError, match=words):
+        ppl.fit_many(EMAX, compounds(3).drop(columns="se"), **keys)

@@ -180,7 +180,8 @@ class Recipe:
         keys["defaults"] = defaults
         keys |= {key: each.model_dump(exclude_none=True) for key, each in keys.items() if isinstance(each, BaseModel)}
         content = {key: value for key, value in keys.items() if value or value == 0}
-        (draft / ANALYSIS_FILE).write_text(f"# {HEADING}.\n{tomli_w.dumps(content)}", encoding="utf-8")
+        heading = f"# {HEADING}.\n" if defaults else ""
+        (draft / ANALYSIS_FILE).write_text(heading + tomli_w.dumps(content), encoding="utf-8")
 
 
 def stated_keys(model: RegressionModel) -> Keys:

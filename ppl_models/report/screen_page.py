@@ -65,7 +65,6 @@ def _lines(table: pd.DataFrame, most: int) -> Table:
         words = [name, row["decision"], row["notes"], number(row["statistic"])] if decides else [name, row["notes"]]
         rows.append([*words, *map(number, medians.reindex(index=[row[label]], columns=shown).iloc[0])])
     header = [str(label), "decision", "notes", "statistic"] if decides else [str(label), "notes"]
-    caption = (
-        f"Medians of {len(rows):,} of {len(calls):,}. screen.csv has every one, with all its quantities and intervals."
-    )
+    some = f", for the first {len(rows):,} of {len(calls):,}" if len(rows) < len(calls) else ""
+    caption = f"Estimates are medians{some}. screen.csv has every data set, with all its quantities and intervals."
     return Table([*header, *shown], rows, caption, words=2 + decides, badges=[1] * decides)

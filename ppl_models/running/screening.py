@@ -8,7 +8,7 @@ import pandas as pd
 
 from ppl_models.checks import diagnostics
 from ppl_models.checks.suspects import may_be_separated_or_far, may_misfit
-from ppl_models.core import Record
+from ppl_models.core import Note, Record
 from ppl_models.data.rows import Arrays
 from ppl_models.decision import CASES, Call, Decision
 from ppl_models.engines.engine import Approximation
@@ -91,9 +91,12 @@ class Findings:
         calls = {subject: Call(decision, value, reason, label) for subject, decision, value, reason in parts}
         for place, call in enumerate(review.standing(calls).values()):
             self.decision[at, place], self.reason[at, place] = call.decision, call.reason
-        further = [note for note in review.notes_on_the_data if note.kind not in self.notes[at].split()]
+        self.add(at, review.notes_on_the_data)
+
+    def add(self, at: int, notes: list[Note]) -> None:
+        further = [note for note in notes if note.kind not in self.notes[at].split()]
         self.notes[at] += "".join(f"{kind} " for kind in dict.fromkeys(note.kind for note in further))
-        self.message[at] = " ".join(note.message for note in further)
+        self.message[at] = " ".join([self.message[at], *(note.message for note in further)]).strip()
 
     def columns(self, quantities: list[str]) -> Arrays:
         """One call stands on all of a data set's rows, and each of several on its own candidate's."""

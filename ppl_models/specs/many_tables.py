@@ -1,5 +1,7 @@
 """Many data sets as a few batches. A long table is read once and cut up as arrays, with no loop over its data sets."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_models.core import InputError
-from ppl_models.data.columns import as_frame, find, fold, label, labelled, rows_in_words
+from ppl_models.core import InputError, Note
+from ppl_models.core.elements import stem
+from ppl_models.data.columns import as_frame, as_numbers, find, fold, label, labelled, rows_in_words
 from ppl_models.data.rows import Arrays, distinct_doses, moments, ranks, single, stack
 from ppl_models.data.subjects import ERROR_COLUMNS, SUBJECT_COLUMNS, TOTAL, chosen_rows
 from ppl_models.models.dose_response.curve import Curve
@@ -16,7 +19,7 @@ from ppl_models.models.dose_response.quantities import MAX_LISTED_DOSES
 from ppl_models.models.regression import Regression
 from ppl_models.specs import BuiltIn
 from ppl_models.specs.covariates import doubtful
-from ppl_models.specs.dose_response import DoseModel
+from ppl_models.specs.dose_response import RATE, DoseModel
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Tables:
     batches: list[Alike] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
     incomplete: set[int] = field(default_factory=set)  # those from which rows were dropped
+    notes: dict[int, list[Note]] = field(default_factory=dict)  # on how one stands to the others
     references: dict[str, str] = field(default_factory=dict)
 
     def bind(self, table: object) -> Regression:
@@ -51,11 +55,20 @@ class Tables:
             raise InputError(f"Data set {position}: {error}") from None
         self.errors[position] = str(error)
 
+    def why_none(self) -> str:
+        """A cause that all have, such as a mistyped rule, is no data set's fault. Otherwise, the commonest."""
+        if not self.errors:
+            return "There is no data set to fit."
+        [(cause, count)] = Counter(self.errors.values()).most_common(1)
+        first = min(at for at, each in self.errors.items() if each == cause)
+        return cause if count == len(self.labels) else f"No data set can be fitted. {self.labels[first]}: {cause}"
+
     def add_one_by_one(self, positions: Iterable[int]) -> None:
         sets: dict[Hashable, dict[int, Regression]] = {}
         for position in positions:
             try:
-                problem = self.with_the_same_references(self.bind(self.table_at(position)))
+                problem = self.bind(self.table_at(position))
+                self.compare_references(problem, position)
             except InputError as error:
                 self.refuse(position, error)
                 continue
@@ -72,14 +85,17 @@ class Tables:
         mean = like.mean.of_batch(rows) if isinstance(like.mean, Curve) else like.mean
         self.batches.append(Alike(positions, replace(like, mean=mean).with_rows(rows)))
 
-    def with_the_same_references(self, problem: Regression) -> Regression:
+    def compare_references(self, problem: Regression, position: int | None = None) -> None:
+        """A coefficient is to mean the same in all. A screen may differ, if nothing asked rests on it."""
         for column, level in problem.mean.encoder.references.items():
-            if fold(self.references.setdefault(column, level)) != fold(level):
-                raise InputError(
-                    f"the reference level of {column!r} would be {level!r}, but elsewhere it is "
-                    f"{self.references[column]!r}. State a `reference` that every table has."
-                )
-        return problem
+            if fold(self.references.setdefault(column, level)) == fold(level):
+                continue
+            words = f"reference level of {column!r} is {level!r}, but elsewhere it is {self.references[column]!r}."
+            asked = {stem(fold(name)) for name in self.wanted} & {fold(column), "e0", RATE, "intercept"}
+            if asked or position is None or not self.lenient:
+                raise InputError(f"The {words} State a `reference` that every table has.")
+            note = Note("own-reference", f"Its {words} So its coefficients cannot be set beside the others'.")
+            self.notes.setdefault(position, []).append(note)
 
 
 def of_list(model: BuiltIn, frames: Sequence[Any], candidates: object, wanted: Sequence[str]) -> Tables:
@@ -100,6 +116,8 @@ def _are_one_kind(frames: Sequence[Any]) -> bool:
 
 
 def of_long_table(model: BuiltIn, data: object, by: str, candidates: object, wanted: Sequence[str]) -> Tables:
+    if not isinstance(by, str):
+        raise InputError(f"`by` names one column, not {by!r}. To go by several, join them into one.")
     frame = chosen_rows(as_frame(data), model.where)
     heading = find(by, frame.columns, "column for `by`:")
     parts = doubtful(model.covariates) if isinstance(model, DoseModel) else []
@@ -107,30 +125,58 @@ def of_long_table(model: BuiltIn, data: object, by: str, candidates: object, wan
         if find(name, frame.columns, "column") == heading and name not in model.where:
             raise InputError(f"Column {by!r} tells the data sets apart, so the model cannot use it too.")
     codes, labels = _codes(frame, heading)
+    if (codes < 0).any() and not model.drop_incomplete:
+        rows = rows_in_words(frame.index[codes < 0])
+        raise InputError(f"Column {heading!r} has no value in {rows}. Fill it in, or set `drop_incomplete`.")
     filters, model = set(map(fold, model.where)), model.replace(where={})
     unused = [name for name in frame if name == heading or fold(name) in filters - set(map(fold, model.column_names))]
-    order = np.argsort(codes, kind="stable")
+    order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
     frame, codes = frame.drop(columns=unused).iloc[order], codes[order]
     ends = np.searchsorted(codes, np.arange(len(labels) + 1))
     tables = Tables(model, candidates, wanted, labels, lambda at: frame.iloc[ends[at] : ends[at + 1]], lenient=True)
+    _note_like_labels(tables)
+    if isinstance(model, DoseModel) and not {"e0", RATE} & set(map(fold, model.priors)):
+        _refuse_those_that_share_controls(
+            tables, as_numbers(frame[find(model.dose, frame.columns, "column")])[0], codes
+        )
     _add_all(tables, frame, codes)
     return tables
 
 
+def _note_like_labels(tables: Tables) -> None:
+    folded = pd.Series([fold(each) for each in tables.labels])
+    for at in np.flatnonzero(folded.duplicated(keep=False)).tolist():
+        message = "Another data set has this label but for its case. If they are one, spell them alike."
+        tables.notes[at] = [Note("like-label", message)]
+
+
+def _refuse_those_that_share_controls(tables: Tables, doses: np.ndarray, codes: np.ndarray) -> None:
+    """Without its controls, a potent compound looks inactive. Only the user knows which ones are its own."""
+    ranges = pd.Series(doses).groupby(codes).agg(["min", "max"])
+    if not (controls := ranges.index[ranges["max"] == 0]).size:
+        return
+    message = (
+        f"It has no row at dose 0, and those of {str(tables.labels[controls[0]])!r} are not shared. "
+        "Give each data set a copy of its controls, or state e0."
+    )
+    tables.errors |= dict.fromkeys(ranges.index[ranges["min"] > 0].tolist(), message)
+
+
 def _add_all(tables: Tables, frame: pd.DataFrame, codes: np.ndarray) -> None:
     """Whatever is unusual about a data set sends it the way of a single table, and so gets it that one's message."""
-    plain = np.flatnonzero(~_look_unusual(tables.model, frame, codes) & _can_be_pooled(tables.model))
+    left = np.setdiff1d(np.arange(len(tables.labels)), list(tables.errors))
+    plain = left[~_look_unusual(tables.model, frame, codes)[left] & _can_be_pooled(tables.model)]
     done = _add_pooled(tables, frame, codes, plain)
-    tables.add_one_by_one(np.setdiff1d(np.arange(len(tables.labels)), done).tolist())
+    tables.add_one_by_one(np.setdiff1d(left, done).tolist())
 
 
 def _codes(frame: pd.DataFrame, heading: Hashable) -> tuple[np.ndarray, list[object]]:
-    """Case matters here, as it does in a compound's SMILES."""
-    codes, cells = pd.factorize(labelled(frame, heading).astype(object))
-    same, texts = pd.factorize(np.array([*map(label, cells), ""], object))
-    if (blank := same[codes] == same[-1]).any():
-        raise InputError(f"Column {heading!r} has no value in {rows_in_words(frame.index[blank])}. Fill it in.")
-    return same[codes], [cells[at] for at in np.unique(same, return_index=True)[1][: len(texts) - 1]]
+    """Each row's data set, or -1 if it has none, and their labels. Case matters here, as it does in a SMILES."""
+    codes, cells = pd.factorize(labelled(frame, heading).astype(object))  # a blank has code -1, which picks the None
+    tidy = [unicodedata.normalize("NFC", label(cell)) or None for cell in cells]
+    same, texts = pd.factorize(np.array([*tidy, None], object))
+    firsts = dict(zip(tidy[::-1], cells[::-1], strict=True))
+    return same[codes], [text if isinstance(firsts[text], str) else firsts[text] for text in texts]
 
 
 def _can_be_pooled(model: BuiltIn) -> bool:
@@ -160,7 +206,8 @@ def _add_pooled(tables: Tables, frame: pd.DataFrame, codes: np.ndarray, chosen: 
     try:
         named = set(map(fold, tables.model.column_names))
         subjects = [name for name in frame if fold(name) in SUBJECT_COLUMNS and fold(name) not in named]
-        pooled = tables.with_the_same_references(tables.bind(frame.drop(columns=subjects)))
+        pooled = tables.bind(frame.drop(columns=subjects))
+        tables.compare_references(pooled)
         tables.bind(tables.table_at(chosen[0]))  # as a check of all that one table's header may show
     except InputError:
         return np.concatenate([_add_pooled(tables, frame, codes, half) for half in np.array_split(chosen, 2)])

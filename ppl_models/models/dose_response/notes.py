@@ -16,6 +16,7 @@ from ppl_models.models.observed import Observed
 
 FAR = 1.25  # times the top dose
 SURE = 0.975
+FROM_PLACEBO = ("effect", "emax", "best_effect", "target_dose", "target_missed")
 
 
 def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> list[Note]:
@@ -30,6 +31,12 @@ def notes(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
         found.append(Note("unidentified", f"{doubt} The rule reads one of them."))
     if past := past_the_rate(curve, draws, curve.quantities.at_rates):
         found.append(Note("past-the-rate", past))
+    if (lowest := curve.quantities.tested[0]) > 0 and _rule_needs_placebo(curve, draws):
+        message = (
+            f"The rule reads a difference from placebo, but the lowest dose is {lowest:g}. The data cannot tell a "
+            "compound with no effect from one that has had all of it by then. Add the rows at dose 0, or fix e0."
+        )
+        found.append(Note("extrapolation", message))
     return found + beyond_the_doses(curve, curve.quantities.effects)
 
 
@@ -43,6 +50,7 @@ def flags(curve: Curve, observed: Observed, draws: Mapping[str, np.ndarray]) -> 
     )
     found = {"unreplicated": _are_unreplicated(observed, draws), "past-the-rate": np.zeros(len(top), bool)}
     found["extrapolation"] = are_untested(curve, curve.doses(observed.rows).T, first, top).any(0)
+    found["extrapolation"] |= (first > 0) & _rule_needs_placebo(curve, draws)
     if potency and potency in draws and _rule_reads_asymptote(curve):
         lower, upper = np.quantile(draws[potency], INTERVAL, axis=(-2, -1))
         found["unidentified"] = (lower < lowest) | (upper > top)
@@ -93,6 +101,10 @@ def _starts_beyond(curve: Curve, draws: Mapping[str, np.ndarray], rate: float) -
     rising = np.mean(draws[curve.form.shape.height] > 0, (-2, -1), keepdims=True)
     away = np.mean((draws["placebo_rate"] > rate) == (rising > 0.5), (-2, -1), keepdims=True)
     return np.where((np.maximum(rising, 1 - rising) > SURE) & (away > 1 - SURE), away, 0)[..., 0, 0]
+
+
+def _rule_needs_placebo(curve: Curve, draws: Collection[str]) -> bool:
+    return "e0" in draws and any(stem(fold(name)) in FROM_PLACEBO for name in curve.quantities.wanted)
 
 
 def _rule_reads_asymptote(curve: Curve) -> bool:
