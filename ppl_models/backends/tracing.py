@@ -17,9 +17,10 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from ppl_models.backends import tally
-from ppl_models.backends.threads import GLOBAL_STATE, WORTH_SHARING, in_parallel
+from ppl_models.backends.threads import GLOBAL_STATE, in_parallel
 
-BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 64
+BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 256
+HEAVY = 2e-3  # seconds of a replay. A quicker one is mostly Python, and threads would only wait for its lock
 WORTH_TRACING, TERMS_PER_CALL = 40, 2**16  # calls that cost as much as a trace does; terms that cost as much as a call
 REORDERED = ("where",)  # as a method, it takes its arguments in another order
 OfPoints = Callable[[Tensor], tuple[Tensor, ...]]  # each result has the points along its last dimension
@@ -47,8 +48,7 @@ class Traced:
             return self.function(points)
         try:
             with torch.inference_mode():
-                heavy = self.quickest > WORTH_SHARING / 2
-                found = list((in_parallel if heavy else map)(self._timed_replay, self._blocks(points)))
+                found = list((in_parallel if self.quickest > HEAVY else map)(self._timed_replay, self._blocks(points)))
         except RuntimeError:  # the function itself can tell which point is to blame
             return self.function(points)
         return tuple(torch.cat(each, -1)[..., : points.shape[-1]] for each in zip(*found, strict=True))

@@ -81,7 +81,7 @@ def test_the_log_density_is_scipys(name, backend):
 def test_a_saved_analysis_states_the_same_priors(name, tmp_path):
     fit = ppl.fit(MODEL.replace(priors=STATED[name][0]), ARMS, seed=1)
     fit.save(tmp_path)
-    assert ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments()).figures == fit.figures
+    np.testing.assert_equal(ppl.fit(**ppl.load(tmp_path / "analysis.toml").arguments()).figures, fit.figures)
 
 
 def test_the_meta_analytic_prior_is_drawn_jointly():
