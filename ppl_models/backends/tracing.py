@@ -11,15 +11,17 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from ppl_models.backends import tally
+from ppl_models.backends.repeats import spare_repeats
 from ppl_models.backends.threads import GLOBAL_STATE, in_parallel
 
-BLOCK_TERMS, NARROWEST, WIDEST = 2**14, 4, 256
+BLOCK_TERMS, NARROWEST, WIDEST = 2**15, 4, 256
 HEAVY = 2e-3  # seconds of a replay. A quicker one is mostly Python, and threads would only wait for its lock
 WORTH_TRACING, TERMS_PER_CALL = 40, 2**16  # calls that cost as much as a trace does; terms that cost as much as a call
 REORDERED = ("where",)  # as a method, it takes its arguments in another order
@@ -80,7 +82,7 @@ class Traced:
             expected = self.function(others)
         except Exception:  # whatever the tracer cannot follow, the function still can
             return None
-        for prepared in (_streamlined, lambda graph: graph):
+        for prepared in (partial(_streamlined, points=block), _streamlined, lambda graph: graph):
             with suppress(Exception), torch.no_grad():
                 pairs = zip((replay := prepared(graph))(others), expected, strict=True)
                 if all(torch.allclose(*pair, rtol=1e-9, equal_nan=True) for pair in pairs):
@@ -88,13 +90,18 @@ class Traced:
         return None
 
 
-def _streamlined(graph: GraphModule) -> GraphModule:
-    """With its constants folded, and with a tensor's own methods, whose calls cost half of what an operator's do."""
+def _streamlined(graph: GraphModule, points: Tensor | None = None) -> GraphModule:
+    """With its constants folded, and with a tensor's own methods, whose calls cost half of what an operator's do.
+
+    Given `points`, it is also spared the repeats that they show.
+    """
     from torch.fx.experimental.const_fold import split_const_subgraphs
 
     with warnings.catch_warnings(action="ignore"):
         folded = split_const_subgraphs(copy.deepcopy(graph))
     folded.run_folding()
+    if points is not None:
+        spare_repeats(folded, points)
     for node in folded.graph.nodes:
         name = node.target.overloadpacket.__name__ if hasattr(node.target, "overloadpacket") else ""
         is_method = inspect.ismethoddescriptor(getattr(Tensor, name, None)) and name not in REORDERED

@@ -270,3 +270,20 @@ def test_a_function_that_a_trace_would_get_wrong_is_not_replayed():
     for seed in range(WORTH_TRACING + 2):
         points = torch.as_tensor(np.random.default_rng(seed).normal(size=(1, 1, 3)))
         torch.testing.assert_close(traced(points)[0], points.sin())
+
+
+@pytest.mark.parametrize("flattened", [False, True])
+def test_a_replay_that_spares_repeats_gives_the_functions_values(flattened):
+    """A view cannot be taken of a result that is no longer written out, and then nothing is spared."""
+    y = torch.linspace(-2, 2, 500, dtype=torch.float64)[:, None]
+
+    def mixture(points):
+        each = points[0].T[:, None].expand(-1, 500, -1)  # (point, row, component)
+        shares = each.log_softmax(2).view(-1).view(each.shape) if flattened else each.log_softmax(2)
+        return ((shares - (y / each.exp()) ** 2 + each.log_softmax(1)).logsumexp(2).sum(1)[None],)
+
+    traced, points = Traced(mixture, 500), torch.randn(1, 3, 100, generator=torch.Generator().manual_seed(0)).double()
+    for _ in range(WORTH_TRACING):
+        found = traced(points)
+    assert traced.replay.code.count("_once(") == (0 if flattened else 2)
+    np.testing.assert_allclose(found[0], mixture(points)[0], rtol=1e-12)
