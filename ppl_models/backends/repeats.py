@@ -23,7 +23,7 @@ def spare_repeats(graph: GraphModule, points: Tensor) -> None:
             result = super().run_node(node)
             if keywords or not (axes := _repeating_axes(node.target, arguments)):
                 return result
-            node.args, node.target = (node.target, axes, tuple(result.shape), *node.args), _once
+            node.args, node.target = (node.target, axes, tuple(result.shape), *node.args), _once  # type: ignore[arg-type]
             return super().run_node(node)
 
     Rewriter(graph).run(points)
