@@ -63,7 +63,7 @@ def test_an_engine_that_returns_the_prior_fails_on_the_likelihood(example, monke
     monkeypatch.setattr(
         Regression,
         "target",
-        lambda self, device="cpu": replace(right(self), density=self.in_torch().priors.log_density),
+        lambda self, device="cpu": replace(right(self), density=self.in_torch().priors.log_density, rounder=None),
     )
     table = ppl.calibrate(**example("go_no_go"), engines=ENGINES[:1], trials=100).table
     assert not table.set_index("quantity").loc["log-likelihood", "passed"]
