@@ -1,13 +1,12 @@
 """`fit --by`: many data sets of one table, to a folder."""
 
-import hashlib
 from pathlib import Path
 
 import ppl_models as ppl
 from ppl_models.cli.support import progress, show
 from ppl_models.core import InputError, Keys, unknown
 from ppl_models.files.analysis import Analysis, Recipe
-from ppl_models.files.folder import ANALYSIS_FILE, REPORT, RESULTS, Folder
+from ppl_models.files.folder import ANALYSIS_FILE, REPORT, RESULTS, Folder, file_digest
 from ppl_models.files.results import write_json
 from ppl_models.preparing import choose_seed
 from ppl_models.report import exports, html, screen_page, terminal
@@ -18,10 +17,10 @@ TABLE, OPTIONS = "screen.csv", ("ess", "device")
 def screen(source: Path, out: Path, analysis: Analysis, strict: bool) -> int:
     for name in set(analysis.options) - set(OPTIONS):
         raise unknown("option of many fits:", name, OPTIONS)
-    if (data := analysis.table()) is None:
-        raise InputError("Fitting by a column needs a data file.")
     folder = Folder(out, [source, *analysis.files])
     folder.check([REPORT, RESULTS, ANALYSIS_FILE, TABLE])
+    if (data := analysis.table()) is None:
+        raise InputError("Fitting by a column needs a data file.")
     candidates, engine = analysis.candidate_values(), analysis.engine or "torch-metropolis"
     keys: Keys = {"by": analysis.by, "seed": choose_seed(analysis.seed), "decision": analysis.decision}  # type: ignore[arg-type]
     with progress() as say:
@@ -33,7 +32,7 @@ def screen(source: Path, out: Path, analysis: Analysis, strict: bool) -> int:
             html.document(screen_page.page(table, heading, analysis.decision)), encoding="utf-8"
         )
         exports.write_csv(table, draft / TABLE)
-        digest = analysis.data and hashlib.sha256(analysis.data.read_bytes()).hexdigest()
+        digest = analysis.data and file_digest(analysis.data)
         write_json(
             {"study": "screen", **screen_page.counts(table), "seed": keys["seed"], "data_sha256": digest},
             draft / RESULTS,

@@ -37,7 +37,7 @@ def files_written(engines: Iterable[str]) -> list[str]:
     return [REPORT, RESULTS, ANALYSIS_FILE, FITS, *draws_files(engines).values()]
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -75,7 +75,7 @@ class Folder:
 
     def _is_ours(self, name: str) -> bool:
         path = self.path / name
-        return path.is_file() and not path.is_symlink() and _digest(path) in self._written().get(name, ())
+        return path.is_file() and not path.is_symlink() and file_digest(path) in self._written().get(name, ())
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse now what could not be written later."""
@@ -98,7 +98,7 @@ class Folder:
     def name_for_data(self, draft: Path) -> str:
         """One that no other data have. They may be the only copy, and an earlier analysis file may name them."""
         path, count = self.path / f"{DATA}.parquet", 1
-        while path.exists() and _digest(path) != _digest(draft):
+        while path.exists() and file_digest(path) != file_digest(draft):
             count += 1
             path = self.path / f"{DATA}-{count}.parquet"
         return path.name
@@ -119,7 +119,7 @@ class Folder:
         for path in draft.glob(f"{DATA}*"):
             if (self.path / path.name).exists():  # the same data are there already
                 path.unlink()
-        new, old = {path.name: [_digest(path)] for path in draft.iterdir()}, self._written()
+        new, old = {path.name: [file_digest(path)] for path in draft.iterdir()}, self._written()
         self.check(new)
         ours = [name for name in old if self._is_ours(name) and not self._is_input(self.path / name)]
         # A study's table stays for as long as no other takes its name.

@@ -103,13 +103,17 @@ def _starts_beyond(curve: Curve, draws: Mapping[str, np.ndarray], rate: float) -
     return np.where((np.maximum(rising, 1 - rising) > SURE) & (away > 1 - SURE), away, 0)[..., 0, 0]
 
 
+def _rule_reads(curve: Curve, stems: Collection[str | None]) -> bool:
+    return any(stem(fold(name)) in stems for name in curve.quantities.wanted)
+
+
 def _rule_needs_placebo(curve: Curve, draws: Collection[str]) -> bool:
-    return "e0" in draws and any(stem(fold(name)) in FROM_PLACEBO for name in curve.quantities.wanted)
+    return "e0" in draws and _rule_reads(curve, FROM_PLACEBO)
 
 
 def _rule_reads_asymptote(curve: Curve) -> bool:
     of_asymptote = {curve.form.shape.potency, f"log_{curve.form.shape.potency}", "emax", *curve.quantities.of_asymptote}
-    return any(stem(fold(name)) in of_asymptote for name in curve.quantities.wanted)
+    return _rule_reads(curve, of_asymptote)
 
 
 def _unidentified(curve: Curve, draws: Mapping[str, np.ndarray]) -> str | None:
